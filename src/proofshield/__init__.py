@@ -1,0 +1,1 @@
+"""Reinforcement learning that does not crash while it learns."""

@@ -1,0 +1,62 @@
+"""Stored tensors: checkpoints and trained agents. Loading one never runs code from it."""
+
+import io
+import pickle
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from proofshield.errors import ProofshieldError
+from proofshield.files import write_atomically
+
+FORMAT = 1
+
+State = dict[str, Any]
+"""Nested dicts, lists and tuples of tensors, numbers, strings and None. NumPy values are not allowed."""
+
+
+def save_state(path: Path, kind: str, state: State) -> None:
+    """Store `state` atomically, labelled with what `kind` of thing it is."""
+    buffer = io.BytesIO()
+    torch.save({"format": FORMAT, "kind": kind, "state": state}, buffer)
+    write_atomically(path, buffer.getvalue())
+
+
+def load_state(path: Path, kind: str) -> State:
+    """Read what `save_state` stored, onto the CPU."""
+    try:
+        # torch writes checksums but does not read them.
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip() is not None:
+                raise zipfile.BadZipFile
+        stored = torch.load(path, map_location="cpu", weights_only=True)
+    except FileNotFoundError as error:
+        raise ProofshieldError(f"{path} does not exist") from error
+    except (zipfile.BadZipFile, pickle.UnpicklingError, OSError, RuntimeError, ValueError, EOFError) as error:
+        raise ProofshieldError(f"{path} is damaged or is not a {kind}. Delete it to make it again.") from error
+    if not isinstance(stored, dict) or stored.get("kind") != kind:
+        raise ProofshieldError(f"{path} is not a {kind}")
+    if stored["format"] != FORMAT:
+        raise ProofshieldError(f"{path} has format {stored['format']}, which needs a newer proofshield")
+    state: State = stored["state"]
+    return state
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """Where a job keeps its progress. Progress made under another `fingerprint` is stale and is not resumed."""
+
+    path: Path
+    fingerprint: str = ""
+
+    def save(self, state: State) -> None:
+        save_state(self.path, "checkpoint", {"fingerprint": self.fingerprint, "progress": state})
+
+    def load(self) -> State | None:
+        if not self.path.exists():
+            return None
+        stored = load_state(self.path, "checkpoint")
+        return stored["progress"] if stored["fingerprint"] == self.fingerprint else None

@@ -1,0 +1,1 @@
+"""Run records, and the tables, figures and report made from them."""

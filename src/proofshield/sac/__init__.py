@@ -1,0 +1,1 @@
+"""Soft actor-critic: the one learner behind LJSL, pretraining and CRABS."""
