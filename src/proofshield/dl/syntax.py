@@ -62,7 +62,15 @@ class Arith(Term):
 
 @dataclass(frozen=True)
 class Call(Term):
-    """`abs`, `min`, `max`, `old`, or a function that has no definition."""
+    """`abs`, `min`, `max` or `old`."""
+
+    name: str
+    args: tuple[Term, ...]
+
+
+@dataclass(frozen=True)
+class Function(Term):
+    """A function that no term defines, such as `sin` or a declared `f(Real x)`."""
 
     name: str
     args: tuple[Term, ...]
@@ -142,7 +150,7 @@ class Diamond(Formula):
 
 @dataclass(frozen=True)
 class Predicate(Formula):
-    """A predicate that has no definition."""
+    """A predicate that has no definition, or one that cannot be expanded without capturing a variable."""
 
     name: str
     args: tuple[Term, ...]

@@ -1,0 +1,154 @@
+"""Reading KeYmaera X archives. Only `ParseError` escapes from here."""
+
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
+
+from proofshield.dl.elaborate import Elaborator
+from proofshield.dl.errors import MAX_BYTES, MAX_DEPTH, ParseError
+from proofshield.dl.symbols import Budget, Symbols, position
+from proofshield.dl.syntax import Entry, Formula, Position, Program, Tactic, Term
+
+# The LALR stack holds a few symbols for each level of nesting.
+_MAX_STACK = 6 * MAX_DEPTH
+_TACTIC = re.compile(r'Tactic\s*(?:"((?:\\"|[^"])*+)")?(.*)End\.', re.DOTALL)
+_TERMINALS = {"NAME": "a name", "NUMBER": "a number", "STRING": "a quoted text", "_END": "End.", "TACTIC": "Tactic"}
+
+
+def read_bytes(path: Path | str) -> bytes:
+    """The file's content, or enough of it to tell that it is too large."""
+    try:
+        with Path(path).open("rb") as file:
+            return file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ParseError(f"cannot read it: {error.strerror}", path=str(path)) from error
+
+
+def read_archive(path: Path | str) -> list[Entry]:
+    """Every entry of a file."""
+    return parse_archive(read_bytes(path), str(path))
+
+
+def read_entry(path: Path | str, name: str | None = None) -> Entry:
+    """The entry called `name`, or the file's only one."""
+    return select_entry(read_archive(path), name)
+
+
+def select_entry(entries: list[Entry], name: str | None) -> Entry:
+    """The one entry called `name`, or the only one."""
+    found = [entry for entry in entries if name in (None, entry.name)]
+    if len(found) == 1:
+        return found[0]
+    cause = "name one entry" if name is None else f"{len(found) or 'no'} entries are named {name!r}"
+    raise ParseError(f"{cause}; it has {', '.join(repr(entry.name) for entry in entries)}", path=entries[0].path)
+
+
+def parse_archive(content: str | bytes, path: str = "<text>") -> list[Entry]:
+    """Every entry of an archive, with its definitions expanded. `path` is for messages."""
+    try:
+        text = _decode(content)
+        tree = _parse(text, "archive")
+        shared = _parts(tree, "shared")
+        budget = Budget()
+        entries = [_entry(entry, shared, text, path, budget) for entry in _parts(tree, "entry")]
+        if not entries:
+            raise ParseError('no entry: expected ArchiveEntry "name" ... End.', _end_of(text))
+    except ParseError as error:
+        raise ParseError(error.cause, error.at, path) from None
+    return entries
+
+
+def parse_formula(text: str) -> Formula:
+    """A formula by itself. Its variables need no declaration."""
+    return Elaborator(Symbols.open(), Budget()).formula(_parse(text, "expression"))
+
+
+def parse_term(text: str) -> Term:
+    """A term by itself. Its variables need no declaration."""
+    return Elaborator(Symbols.open(), Budget()).term(_parse(text, "expression"))
+
+
+def parse_program(text: str) -> Program:
+    """A program by itself. Its variables need no declaration."""
+    return Elaborator(Symbols.open(), Budget()).program(_parse(text, "program"))
+
+
+def _decode(content: str | bytes) -> str:
+    if len(content) > MAX_BYTES:
+        raise ParseError(f"larger than the limit of {MAX_BYTES:,} bytes", Position(1, 1))
+    try:
+        text = content.decode() if isinstance(content, bytes) else content
+    except UnicodeDecodeError as error:
+        raise ParseError("not UTF-8 text: save it as UTF-8", _end_of(error.object[: error.start].decode())) from None
+    return re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
+
+
+def _end_of(text: str) -> Position:
+    return Position(text.count("\n") + 1, len(text) - text.rfind("\n"))
+
+
+@cache
+def _grammar() -> Lark:
+    starts = ["archive", "expression", "program"]
+    return Lark.open("grammar.lark", rel_to=__file__, parser="lalr", start=starts, propagate_positions=True)
+
+
+def _parse(text: str, start: str) -> Tree[Token]:
+    parser = _grammar().parse_interactive(text, start)
+    try:
+        for token in parser.iter_parse():
+            if len(parser.parser_state.state_stack) > _MAX_STACK:
+                raise ParseError(f"nested deeper than the limit of {MAX_DEPTH} levels", position(token))
+            if token.type == "SLASH" and text.startswith("/*", token.start_pos):
+                raise ParseError("this comment is never closed", position(token))
+        tree: Tree[Token] = parser.feed_eof()
+    except UnexpectedCharacters as error:
+        word = re.match(r"[a-zA-Z]\w{0,40}", text[error.pos_in_stream :], re.ASCII)
+        cause = f"character {error.char!r} (U+{ord(error.char):04X})"
+        if word:
+            cause = f"name {word[0]!r}: a name is letters and digits, and may end in _ or in an index such as _1"
+        raise ParseError(f"unexpected {cause}", Position(error.line, error.column)) from None
+    except UnexpectedToken as error:
+        ended = error.token.type == "$END"
+        found = "end of file" if ended else repr(str(error.token)[:30])
+        at = _end_of(text) if ended else position(error.token)
+        if not ended and text.startswith("/*", error.token.start_pos):
+            raise ParseError("this comment is never closed", at) from None
+        raise ParseError(f"unexpected {found}; expected {_expected(parser.accepts())}", at) from None
+    return tree
+
+
+def _expected(terminals: set[str]) -> str:
+    patterns = {t.name: t.pattern.value for t in _grammar().terminals if t.pattern.type == "str"}
+    words = {_TERMINALS.get(name) or patterns.get(name) for name in terminals - {"_HOLE"}}
+    return " or ".join(sorted(word for word in words if word and word.isascii())) or "the end of the file"
+
+
+def _parts(tree: Tree[Token], *kinds: str) -> list[Any]:
+    return [part for part in tree.children if (part.data if isinstance(part, Tree) else part.type) in kinds]
+
+
+def _entry(tree: Tree[Token], shared: list[Tree[Token]], text: str, path: str, budget: Budget) -> Entry:
+    symbols = Symbols(shared, _parts(tree, "definitions", "variables"))
+    elaborator = Elaborator(symbols, budget)
+    for name in symbols.own:
+        elaborator.expand(name)
+    (problem,) = _parts(tree, "problem")
+    formula = elaborator.formula(problem.children[0])
+    tactics = [match for token in _parts(tree, "TACTIC") if (match := _TACTIC.fullmatch(token))]
+    # KeYmaera X 5.1 calls the shared block `Definitions`.
+    header = "".join(text[s.meta.start_pos : s.meta.end_pos].removeprefix("Shared") + "\n" for s in shared)
+    budget.spend(len(header) // 100, position(tree))
+    return Entry(
+        name=_parts(tree, "STRING")[0][1:-1],
+        problem=formula,
+        programs={name: body for name, body in elaborator.expanded.items() if isinstance(body, Program)},
+        constants=symbols.named("constant"),
+        variables=symbols.named("variable"),
+        tactics=tuple(Tactic(match[1] or "", match[2].strip()) for match in tactics),
+        path=path,
+        source=header + text[tree.meta.start_pos : problem.meta.end_pos],
+    )
