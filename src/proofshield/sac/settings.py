@@ -1,0 +1,44 @@
+"""Hyperparameters of soft actor-critic."""
+
+from typing import Self
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from proofshield.settings import Settings
+
+
+class SacSettings(Settings):
+    hidden: tuple[PositiveInt, ...] = Field((64, 64), min_length=1)
+    """Widths of the hidden layers of the actor and of each critic."""
+    batch: PositiveInt = 128
+    """Transitions per update."""
+    learning_rate: PositiveFloat = 1e-3
+    """Adam's step size for the actor, the critics and the temperature."""
+    discount: float = Field(0.99, ge=0, le=1)
+    """Weight of the next state's value."""
+    polyak: float = Field(0.005, gt=0, le=1)
+    """How far the target critics move toward the critics at each update."""
+    random_steps: NonNegativeInt = 200
+    """Steps with uniform random actions before the first update."""
+    updates_per_step: PositiveInt = 1
+    """Updates after each later step."""
+    capacity: PositiveInt = 1_000_000
+    """Transitions that the replay buffer keeps."""
+    temperature: PositiveFloat = 0.2
+    """The entropy weight at the start. It is then learned."""
+    max_temperature: PositiveFloat | None = None
+    """A cap on the entropy weight."""
+    target_entropy: float | None = None
+    """The entropy that the temperature steers toward. By default, minus the number of action dimensions."""
+    log_std: tuple[float, float] = (-5.0, 2.0)
+    """The range of the actor's log standard deviation."""
+    max_value: float | None = None
+    """A cap on the bootstrapped value, for rewards with a known best."""
+    huber: PositiveFloat | None = None
+    """The critics' error past which their loss grows linearly. By default it stays quadratic."""
+
+    @model_validator(mode="after")
+    def _range_is_ordered(self) -> Self:
+        if self.log_std[0] >= self.log_std[1]:
+            raise ValueError("log_std must be [low, high] with low < high")
+        return self
