@@ -1,0 +1,62 @@
+"""Settings of a shield, and of training with or without one."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, PositiveInt, field_validator, model_validator
+
+from proofshield.sac.settings import SacSettings
+from proofshield.settings import Settings
+
+
+class ShieldSettings(Settings):
+    model: str
+    """The `.kyx` file to prove and to generate the shield from."""
+    entry: str | None = None
+    """The entry's name, if the file has several."""
+    values: dict[str, float] = Field(default_factory=dict)
+    """The model's constants, and the starting values of its learned parameters."""
+    for_each: tuple[str, ...] = ()
+    """Constants that describe one arbitrary obstacle. The state gives them as arrays."""
+    on_violation: Literal["stop", "warn", "speculate"] = "stop"
+    """What to do when the environment leaves the model: fail, keep shielding, or drop the shield for the episode."""
+    actions: tuple[str, ...] | None = None
+    """The model's variable for each action axis, as `u` or `1/u`. By default, the environment's `model_actions`."""
+    precision: float | None = Field(None, ge=0, le=0.01)
+    """The relative error of the state's numbers. The default covers single precision."""
+    sensor_error: dict[str, NonNegativeFloat] = Field(default_factory=dict)
+    """A bound on the absolute error of each state variable that has one."""
+
+    @field_validator("values", "sensor_error", mode="before")
+    @classmethod
+    def _refuse_flags(cls, numbers: Any) -> Any:
+        if isinstance(numbers, dict) and any(isinstance(number, bool) for number in numbers.values()):
+            raise ValueError("expected numbers")
+        return numbers
+
+
+class Fault(Settings):
+    step: PositiveInt
+    """The training step after which the environment changes."""
+    env_args: dict[str, Any]
+    """Arguments that replace the environment's own from then on."""
+
+
+class LjslSettings(Settings):
+    steps: PositiveInt = 10_000
+    """Training steps in all."""
+    evaluate_every: PositiveInt = 2_000
+    """Training steps between two evaluations, each followed by a checkpoint."""
+    evaluation_episodes: PositiveInt = 20
+    """Episodes in each evaluation but the last."""
+    final_episodes: PositiveInt | None = None
+    """Episodes in the last evaluation. By default, as many as in the others."""
+    fault: Fault | None = None
+    """A deliberate change of the environment in mid-run. A run that the model monitor then stops is still recorded."""
+    sac: SacSettings = SacSettings()
+    """The learner."""
+
+    @model_validator(mode="after")
+    def _fault_is_in_the_run(self) -> Self:
+        if self.fault and self.fault.step >= self.steps:
+            raise ValueError("fault.step must be less than steps")
+        return self
