@@ -68,8 +68,6 @@ class GoalFinding(gym.Env[Vector, Vector]):
         super().reset(seed=seed)
         self.position, self.heading, self.speed, self.radius = 0j, 1 + 0j, 0.0, _START_RADIUS
         self._populate()
-        self._ox, self._oy = self.obstacles.real.copy(), self.obstacles.imag.copy()
-        self._ox.flags.writeable = self._oy.flags.writeable = False
         return np.array(self._observe(), np.float32), {"state": self._state()}
 
     def step(self, action: Vector) -> tuple[Vector, float, bool, bool, dict[str, Any]]:
@@ -157,8 +155,8 @@ class GoalFinding(gym.Env[Vector, Vector]):
             "dy": self.heading.imag,
             "v": self.speed,
             "r": self.radius,
-            "ox": self._ox,
-            "oy": self._oy,
+            "ox": self.obstacles.real.copy(),
+            "oy": self.obstacles.imag.copy(),
         }
 
 
