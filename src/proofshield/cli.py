@@ -1,0 +1,75 @@
+"""The `proofshield` command. Each subcommand imports what it needs when it runs, so that the others start quickly."""
+
+import argparse
+import math
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from proofshield.errors import ProofshieldError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        if arguments[:1] == ["run"]:
+            from proofshield.pipeline.launch import launch
+
+            return launch(arguments[1:])
+        options = _parser().parse_args(arguments)
+        return _check(options) if options.command == "check" else _init(options)
+    except ProofshieldError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+
+
+def _check(options: argparse.Namespace) -> int:
+    from proofshield.verify.command import run_check
+
+    return run_check(
+        options.files, options.entry, options.backend, options.timeout, options.json, options.jar, options.image
+    )
+
+
+def _init(options: argparse.Namespace) -> int:
+    from proofshield.starter import create_project
+
+    create_project(options.directory)
+    print(f"Made a project in {options.directory}. Go there and type: proofshield run")
+    return 0
+
+
+def _seconds(text: str) -> float:
+    try:
+        if 0 < float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"expected a positive number of seconds, not {text!r}")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="proofshield", description="Reinforcement learning that does not crash while it learns."
+    )
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("run", help="run the workflow in this directory; further arguments go to Snakemake")
+
+    check = commands.add_parser(
+        "check",
+        help="prove the entries of KeYmaera X archives",
+        epilog="Exit code: 0 if every entry is proved, 1 if not, 2 for unreadable input or a missing back end.",
+    )
+    check.add_argument("files", metavar="FILE", nargs="+", type=Path, help="a .kyx archive")
+    check.add_argument("--entry", metavar="NAME", help="check only this entry")
+    check.add_argument("--backend", choices=["z3", "keymaerax"], default="z3", help="the judge (default: z3)")
+    check.add_argument("--timeout", metavar="SECONDS", type=_seconds, help="time for each entry")
+    check.add_argument("--json", action="store_true", help="print one JSON object per entry")
+    check.add_argument("--jar", metavar="FILE", type=Path, help="run this KeYmaera X jar instead of a container")
+    check.add_argument("--image", metavar="NAME", help="the KeYmaera X container image")
+
+    init = commands.add_parser("init", help="write a small working project with its own model and environment")
+    init.add_argument("directory", metavar="DIRECTORY", type=Path)
+    return parser
