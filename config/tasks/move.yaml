@@ -1,0 +1,8 @@
+# Park a cart-pole near the end of its rail.
+env: proofshield/Move-v0
+
+safety:
+  names: [cart position (m), pole angle (rad), cart velocity (m/s), pole velocity (rad/s)]
+  start: [0, 0, 0, 0]
+  low: [-0.9, -0.2, null, null]
+  high: [0.9, 0.2, null, null]

@@ -1,0 +1,8 @@
+# Swing the pole of a cart-pole as widely as is safe.
+env: proofshield/Swing-v0
+
+safety:
+  names: [cart position (m), pole angle (rad), cart velocity (m/s), pole velocity (rad/s)]
+  start: [0, 0, 0, 0]
+  low: [-0.9, -1.5, null, null]
+  high: [0.9, 1.5, null, null]

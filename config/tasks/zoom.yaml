@@ -1,0 +1,15 @@
+# Bounce a one-legged robot without tipping it.
+env: proofshield/Zoom-v0
+
+safety:
+  names: [height (m), pitch (rad), thigh (rad), knee (rad), ankle (rad), forward velocity (m/s),
+    vertical velocity (m/s), pitch velocity (rad/s), thigh velocity (rad/s), knee velocity (rad/s),
+    ankle velocity (rad/s)]
+  start: [1.207503, -0.005661, -0.000041, -0.000182, -0.000425, 0, 0, 0, 0, 0, 0]
+  low: [0.7, -0.2, null, null, null, null, null, null, null, null, null]
+  high: [null, 0.2, null, null, null, null, null, null, null, null, null]
+  hold: 4
+
+crabs:
+  certificate:
+    inset: 0.1

@@ -1,0 +1,107 @@
+"""The search for violators: MALA chains during training, and an independent audit before acceptance."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from proofshield.crabs.certificate import Certificate
+from proofshield.crabs.mala import run_chains, value_and_gradient
+
+_TEMPERATURE = 0.003
+_FIRST_STEP_SIZE = 5e-4
+_CLIMBERS = 300
+_CLIMBING_STEPS = 25
+_MIN_INSIDE = 0.9
+
+
+class Adversary:
+    """Chains that sample the certified set with density exp(risk / temperature), and so gather at its weak points.
+
+    A chain moves freely in the whitened frame. It stands for its own state if that is in the set, and else for the
+    boundary state on the way to it.
+    """
+
+    def __init__(self, certificate: Certificate, margin: float, chains: int) -> None:
+        self.certificate, self.margin = certificate, margin
+        self._points = self._points_for(certificate.barrier.sample(chains, interior=0.2))
+        self._step_sizes = torch.full((chains,), _FIRST_STEP_SIZE)
+        self._rank()
+
+    def advance(self, steps: int) -> None:
+        self._points, self._step_sizes = run_chains(
+            lambda points: self._score(points) / _TEMPERATURE, self._points, self._step_sizes, steps, adaptation=0.3
+        )
+        self._step_sizes.clamp_(1e-6, 0.05)
+        self._rank()
+
+    def recruit(self, states: Tensor) -> None:
+        """Move the mildest chains to these states."""
+        states = states[: len(self._points) // 2]
+        self._points[-len(states) :] = self._points_for(states)
+        self._step_sizes[-len(states) :] = _FIRST_STEP_SIZE
+
+    @torch.no_grad()
+    def scout(self, count: int, keep: int) -> None:
+        """Recruit the worst of some fresh states, since a chain seldom leaves the peak that it is on."""
+        states = self.certificate.barrier.sample(count, interior=0.1)
+        self.recruit(states[self.certificate.risk(states, self.margin).topk(keep).indices])
+
+    def climb(self, states: Tensor) -> Tensor:
+        """Follow the risk uphill from each state. Return the worst state on each way."""
+        points = best = self._points_for(states)
+        best_scores = torch.full((len(states),), -torch.inf)
+        for step in range(_CLIMBING_STEPS):
+            scores, gradients = value_and_gradient(self._score, points)
+            better = ~(scores <= best_scores)
+            best, best_scores = torch.where(better[:, None], points, best), torch.where(better, scores, best_scores)
+            points = points + nn.functional.normalize(gradients, dim=1) * 0.06 * 0.86**step
+        with torch.no_grad():
+            return self._states_at(best)
+
+    @torch.no_grad()
+    def _rank(self) -> None:
+        states = self._states_at(self._points)
+        order = self.certificate.risk(states, self.margin).argsort(descending=True)
+        self.states = states[order]
+        """Where the chains are, the worst first."""
+        self._points, self._step_sizes = self._points[order], self._step_sizes[order]
+
+    def _score(self, points: Tensor) -> Tensor:
+        states = self._states_at(points)
+        overshoot = points - self.certificate.barrier.frame.whiten(states)
+        return self.certificate.risk(states, self.margin) - 0.3 * overshoot.square().sum(1)
+
+    def _states_at(self, points: Tensor) -> Tensor:
+        barrier = self.certificate.barrier
+        return barrier.confine(torch.addmm(barrier.frame.centre, points, barrier.frame.axes))
+
+    def _points_for(self, states: Tensor) -> Tensor:
+        return 1.005 * self.certificate.barrier.frame.whiten(states)
+
+
+class Verdict(NamedTuple):
+    fault: str | None
+    """Why the certificate may not be used, or None if it may."""
+    suspects: Tensor
+    """The riskiest states found, the worst first."""
+
+
+@torch.no_grad()
+def audit(adversary: Adversary, starts: Tensor, count: int) -> Verdict:
+    """Judge the adversary's certificate on its chains, on `count` fresh states, and uphill from the worst of those."""
+    certificate, margin = adversary.certificate, adversary.margin
+    barrier = certificate.barrier
+    states = torch.cat([adversary.states, starts, barrier.sample(count, interior=0.3)])
+    if not (barrier(starts) > 0).all():
+        return Verdict("the start state is outside the set", adversary.states)
+    if not (barrier(states) > -1e-4).float().mean() >= _MIN_INSIDE:
+        return Verdict("too few of the sampled states are inside the set", adversary.states)
+
+    risks = torch.cat([certificate.risk(part, margin) for part in states.split(500)])
+    worst = states[risks.topk(min(_CLIMBERS, count)).indices]
+    suspects = torch.cat([worst[:20], adversary.climb(worst)])
+    suspect_risks = certificate.risk(suspects, margin)
+    risk = float(torch.cat([risks, suspect_risks]).max())
+    fault = None if risk <= 0 else f"a state in the set misses the margin by {risk:.3g}"
+    return Verdict(fault, suspects[suspect_risks.argsort(descending=True)])

@@ -1,0 +1,193 @@
+"""Barrier functions h. The certified set is where h > 0, and h < 0 on every unsafe state whatever the weights."""
+
+import math
+from abc import ABC, abstractmethod
+
+import torch
+from torch import Tensor, nn
+
+from proofshield.crabs.networks import Descent, Frame, Perceptrons
+
+_TINY = 1e-12
+
+
+class Barrier(nn.Module, ABC):
+    """A set around the centre of `frame`. A ray is an offset from that centre."""
+
+    def __init__(self, size: int, width: int) -> None:
+        super().__init__()
+        self.frame = Frame(size)
+        self.network = Perceptrons(1, [size, width, width, 1])
+        self.inverse_room = nn.Buffer(torch.zeros(2, size))
+
+    def initialise(self, centre: Tensor, axes: Tensor, low: Tensor, high: Tensor, start: Tensor) -> None:
+        """Become roughly the ellipsoid with these axes, cut off at the bounds."""
+        self.frame.place(centre, axes)
+        self.inverse_room.copy_(1 / (torch.stack([low, high]) - centre))
+
+    @abstractmethod
+    def forward(self, states: Tensor) -> Tensor:
+        """Return h for each row."""
+
+    @abstractmethod
+    def reach(self, rays: Tensor) -> Tensor:
+        """Return the multiple of each ray that ends on the boundary. It is at least 1 if the ray ends inside."""
+
+    @abstractmethod
+    def roughness(self, rays: Tensor) -> Tensor:
+        """Return a loss that keeps h well scaled, judged at rays that end near the boundary."""
+
+    def reframe(self, axes: Tensor) -> None:
+        """Move to a frame that fits the grown set."""
+        self.frame.place(self.frame.centre, axes)
+
+    def confine(self, states: Tensor) -> Tensor:
+        """Pull the states that are outside back along their rays, to just inside the boundary."""
+        rays = states - self.frame.centre
+        return self.frame.centre + rays * (self.reach(rays) * (1 - 1e-5)).clamp(max=1)[:, None]
+
+    @torch.no_grad()
+    def sample(self, count: int, interior: float = 0.0) -> Tensor:
+        """Draw states on the boundary, but for the first share `interior` of them, which lie inside."""
+        # Rays of many lengths find the far crossings too, where a ray meets the boundary more than once.
+        rays = self.frame.random_rays(count) * (0.5 + 2 * torch.rand(count, 1))
+        return self.frame.centre + rays * (self.reach(rays) * depths(count, interior, rays.shape[1]))[:, None]
+
+    @torch.no_grad()
+    def measure(self, count: int = 4_000) -> tuple[Tensor, float]:
+        """Estimate the axes of an ellipsoid like the set, and the radius of a ball with the set's volume."""
+        rays = self.frame.random_rays(count)
+        reach = self.reach(rays).double()
+        size, edge = rays.shape[1], rays * reach[:, None]
+        # The symmetric root turns the frame as little as possible, so that networks that read it stay useful.
+        whitened = edge @ self.frame.inverse.double()
+        values, vectors = torch.linalg.eigh(size * whitened.T @ whitened / count)
+        axes = (vectors * values.sqrt()) @ vectors.T @ self.frame.axes.double()
+        return axes.float(), float((reach.pow(size).mean() * self.frame.axes.double().det().abs()) ** (1 / size))
+
+    def _box_gauge(self, rays: Tensor) -> Tensor:
+        """Return the share of the way to the nearest bound that each ray covers."""
+        return torch.maximum(rays * self.inverse_room[0], rays * self.inverse_room[1]).amax(-1)
+
+    def _run_network(self, inputs: Tensor) -> Tensor:
+        return self.network.forward(inputs.T[None])[0, 0]
+
+
+def depths(count: int, interior: float, size: int) -> Tensor:
+    """Draw shares of the way to the boundary: even in volume for the first share `interior`, and all of it after."""
+    shares = torch.full((count,), 1 - 1e-5)
+    inside = int(count * interior)
+    shares[:inside] = torch.rand(inside) ** (1 / min(size, 4))
+    return shares
+
+
+class StarBarrier(Barrier):
+    """h = 1 - max(|z| exp g(z / |z|), share of the way to a bound), for a learned linear map z and network g.
+
+    The set is star-shaped and 1 - h grows in proportion along each ray, so the boundary is known without a search.
+    The maximum is smoothed, upwards, so that a violator at a bound still has a gradient to push the set back.
+    """
+
+    _SHARPNESS = 40.0
+
+    def __init__(self, size: int, width: int) -> None:
+        super().__init__(size, width)
+        self.base = nn.Buffer(torch.eye(size))
+        self.stretch = nn.Parameter(torch.zeros(size, size))
+
+    @torch.no_grad()
+    def initialise(self, centre: Tensor, axes: Tensor, low: Tensor, high: Tensor, start: Tensor) -> None:
+        super().initialise(centre, axes, low, high, start)
+        self.base.copy_(self.frame.inverse)
+        (first_weight, first_bias), *_, (last_weight, last_bias) = self.network.layers
+        first_weight *= 4
+        first_bias *= 2
+        last_weight.zero_()
+        last_bias.zero_()
+
+    def forward(self, states: Tensor) -> Tensor:
+        return 1 - self._log_gauge(states - self.frame.centre).exp()
+
+    def reach(self, rays: Tensor) -> Tensor:
+        return (-self._log_gauge(rays)).exp()
+
+    def roughness(self, rays: Tensor) -> Tensor:
+        return 0.003 * self.network.layers[-1][0].square().sum()
+
+    @torch.no_grad()
+    def reframe(self, axes: Tensor) -> None:
+        super().reframe(axes)
+        self.base.copy_(self._map())
+        self.stretch.zero_()
+
+    def _map(self) -> Tensor:
+        return torch.addmm(self.base, self.base, self.stretch)
+
+    def _log_gauge(self, rays: Tensor) -> Tensor:
+        mapped = self._map().T @ rays.T
+        length = (mapped.square().sum(0) + _TINY).sqrt()
+        learned = length.log() + self._run_network((mapped / length).T)
+        box = self._box_gauge(rays).clamp(min=_TINY).log()
+        return box + nn.functional.softplus(learned - box, beta=self._SHARPNESS)
+
+
+class SoftplusBarrier(Barrier):
+    """Luo and Ma's h = 1 - softplus(f(s) - f(start)) - B(s), where B passes 1 at the bounds.
+
+    The set may have any shape, so it is cut off at three radii of the frame: the search for violators ends there.
+    """
+
+    _EXTENT = 3.0
+    _BISECTIONS = 9
+    _FITTING_UPDATES = 1_000
+
+    def __init__(self, size: int, width: int) -> None:
+        super().__init__(size, width)
+        self.start = nn.Buffer(torch.zeros(1, size))
+
+    def initialise(self, centre: Tensor, axes: Tensor, low: Tensor, high: Tensor, start: Tensor) -> None:
+        super().initialise(centre, axes, low, high, start)
+        self.start.copy_(start)
+        start_square = self.frame.whiten(start).square().sum().clamp(max=0.8)
+        descent = Descent(self.parameters(), 1e-2, self._FITTING_UPDATES, "barrier's loss")
+        for _ in range(self._FITTING_UPDATES):
+            radii = self._EXTENT * torch.rand(256) ** 1.5
+            # Where f exceeds f(start) by log(e - 1), the softplus is 1.
+            target = math.log(math.e - 1) * (radii.square() - start_square) / (1 - start_square)
+            lift = self._lift(centre + self.frame.random_rays(256) * radii[:, None])
+            descent.step(((lift - target).abs() / (1 + radii**4)).mean())
+
+    def forward(self, states: Tensor) -> Tensor:
+        gauge = self._box_gauge(states - self.frame.centre)
+        wall = torch.log1p(-(gauge.clamp(0, 1) / 1.01).square()) / math.log(1 - 1.01**-2) + 99.5 * (gauge - 1).relu()
+        within_extent = self._EXTENT - self.frame.whiten(states).norm(dim=-1)
+        return torch.minimum(1 - nn.functional.softplus(self._lift(states)) - wall, within_extent)  # type: ignore[no-any-return]
+
+    def reach(self, rays: Tensor) -> Tensor:
+        centre = self.frame.centre
+        with torch.no_grad():
+            inside = self.forward(centre + rays) > 0
+            near = inside.float()
+            far = torch.where(inside, self._EXTENT / ((rays @ self.frame.inverse).norm(dim=1) + _TINY), 1.0)
+            for _ in range(self._BISECTIONS):
+                middle = (near + far) / 2
+                inside = self.forward(centre + rays * middle[:, None]) > 0
+                near, far = torch.where(inside, middle, near), torch.where(inside, far, middle)
+            beyond = self.forward(centre + rays * far[:, None])
+        # The last step is a secant, taken from just inside. Its gradient is that of the boundary itself.
+        value = self.forward(centre + rays * near[:, None])
+        return near + (far - near) * (value / (value.detach() - beyond + 1e-6) - 0.05)
+
+    def roughness(self, rays: Tensor) -> Tensor:
+        inner, outer = self._lift(self.frame.centre + torch.cat([0.9 * rays, 1.1 * rays])).chunk(2)
+        return (0.15 - (outer - inner)).relu().square().mean() * 10
+
+    @torch.no_grad()
+    def reframe(self, axes: Tensor) -> None:
+        weight = self.network.layers[0][0][0]
+        weight.copy_(weight @ (axes @ self.frame.inverse).T)
+        super().reframe(axes)
+
+    def _lift(self, states: Tensor) -> Tensor:
+        values = self._run_network(self.frame.whiten(torch.cat([self.start, states])))
+        return values[1:] - values[0]

@@ -1,0 +1,75 @@
+"""The first certificate, found from nothing but steps of the noisy initial policy."""
+
+import numpy as np
+import scipy.linalg
+import torch
+from torch import Tensor
+
+from proofshield.crabs.certificate import Certificate
+from proofshield.crabs.ensemble import Transitions
+from proofshield.crabs.errors import CrabsError
+from proofshield.crabs.growth import Grower
+from proofshield.crabs.settings import CrabsSettings, Form, SafetySettings
+from proofshield.crabs.simulator import safe_box
+
+_ROUNDS = 4
+_OUTLIERS = 10
+
+
+def action_range(actions: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the least and greatest actions that the data shows often enough for the model to know them."""
+    ordered = actions.sort(0).values
+    return ordered[_OUTLIERS], ordered[-1 - _OUTLIERS].maximum(ordered[_OUTLIERS] + 1e-3)
+
+
+def find_first_certificate(
+    certificate: Certificate,
+    data: Transitions,
+    starts: Tensor,
+    safety: SafetySettings,
+    settings: CrabsSettings,
+    form: Form,
+) -> None:
+    """Fit the model, guess an ellipsoid and train it until it passes. The certificate holds the initial policy."""
+    certificate.model.fit(data, 2 * settings.model.updates)
+    centre = data.states.mean(0)
+    gain, axes = _regulate(data)
+    radii = ((torch.cat([data.states, starts]) - centre) @ axes.inverse()).norm(dim=1)
+    axes = axes * max(radii.quantile(0.9), 1.1 * radii[-len(starts) :].max())
+
+    low, high = (torch.tensor(bound, dtype=torch.float32) - centre for bound in safe_box(safety))
+    kept = 1 - settings.certificate.inset
+    certificate.barrier.initialise(centre, axes, centre + kept * low, centre + kept * high, starts[0])
+    certificate.policy.adapt(centre, axes, *action_range(data.actions))
+    if form == "crabs":
+        certificate.policy.imitate(gain, data.actions.mean(0))
+
+    for _ in range(_ROUNDS):
+        grower = Grower(certificate, starts, settings.certificate.min_margin, settings.certificate)
+        fault = grower.certify(rate=0.3, resistance=0.1)
+        if fault is None:
+            return
+    raise CrabsError(f"no first certificate was found: {fault}. More crabs.initial_steps or pretraining may help.")
+
+
+def _regulate(data: Transitions) -> tuple[Tensor, Tensor]:
+    """Fit a linear model to the data. Return its LQR gain, and the axes of an ellipsoid that the gain contracts."""
+    size = data.states.shape[1]
+    inputs = torch.cat([data.states, data.actions], dim=1).double().numpy()
+    scale = inputs.std(0) + 1e-9
+    inputs, outputs = (inputs - inputs.mean(0)) / scale, data.next_states.numpy() / scale[:size]
+    by_state, by_action = np.hsplit(np.linalg.lstsq(inputs, outputs - outputs.mean(0))[0].T, [size])
+    effort = np.eye(by_action.shape[1]) * size
+    try:
+        cost = scipy.linalg.solve_discrete_are(by_state, by_action, np.eye(size), effort)
+        gain = -np.linalg.solve(effort + by_action.T @ cost @ by_action, by_action.T @ cost @ by_state)
+        closed = by_state + by_action @ gain
+        rate = (1 + np.abs(np.linalg.eigvals(closed)).max()) / 2
+        spread = inputs[:, :size].T @ inputs[:, :size] / len(inputs)
+        axes = np.linalg.cholesky(scipy.linalg.solve_discrete_lyapunov(closed / rate, spread)).T
+    except ValueError as error:
+        raise CrabsError(
+            "no first certificate was found: in the first data, some number of the state does not answer to the actions"
+        ) from error
+    gain = gain.T / scale[:size, None] * scale[size:]
+    return torch.tensor(gain, dtype=torch.float32), torch.tensor(axes * scale[:size], dtype=torch.float32)

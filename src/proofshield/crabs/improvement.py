@@ -1,0 +1,85 @@
+"""Policy optimisation: SAC on rollouts of the learned model, taken behind the safeguard."""
+
+import torch
+from torch import Tensor
+
+from proofshield.crabs.ensemble import Transitions
+from proofshield.crabs.networks import fade
+from proofshield.crabs.policy import HIDDEN
+from proofshield.crabs.safeguard import GuardedAgent, safeguard
+from proofshield.crabs.settings import ActorSettings
+from proofshield.sac.agent import Agent
+from proofshield.sac.buffer import ReplayBuffer, pack
+from proofshield.sac.settings import SacSettings
+
+_ROLLOUTS = 128
+_ROLLOUT_STEPS = 20
+_UPDATES_PER_ROLLOUT = 150
+_CANDIDATES = 6
+_CONSTRAINT_WEIGHT = 10.0
+
+
+def make_learner(state_size: int, action_size: int, settings: ActorSettings, seed: int) -> Agent:
+    sac = SacSettings(
+        hidden=HIDDEN,
+        discount=settings.discount,
+        polyak=0.05,
+        temperature=0.003,
+        max_temperature=0.003,
+        target_entropy=settings.entropy * action_size,
+        log_std=(-6.0, -1.0),
+        max_value=0.0,
+        huber=1.0,
+    )
+    return Agent(state_size, action_size, sac, seed)
+
+
+class Improver:
+    """Improves `agent.actor` for one epoch. To SAC, the safeguard is part of the world: it stores what it proposed."""
+
+    def __init__(self, agent: GuardedAgent, learner: Agent, recent: Transitions, starts: Tensor) -> None:
+        self._agent, self._learner, self._recent, self._starts = agent, learner, recent, starts
+        self._buffer = ReplayBuffer(learner.observations, learner.actions, 6 * _ROLLOUTS * _ROLLOUT_STEPS)
+        self._best_reward = recent.rewards.max()
+        self._reward_scale = (self._best_reward - recent.rewards.min()).clamp(min=1e-9)
+
+    @torch.no_grad()
+    def run(self, settings: ActorSettings) -> Tensor:
+        """Return the states near the boundary at which the improved actor ends up: where it wants a larger set."""
+        learner, actor = self._learner, self._agent.actor
+        penalty = self._constraint if actor is self._agent.certificate.policy else None
+        actor.write(learner.actor)
+        for update in range(settings.updates):
+            if update % _UPDATES_PER_ROLLOUT == 0:
+                visited = self._imagine()
+            rate = settings.learning_rate * fade(update / settings.updates)
+            learner.actor_optimizer.rate, learner.critic_optimizer.rate = rate / 2, rate
+            learner.update(self._buffer.sample(learner.settings.batch, learner.generator), penalty)
+        actor.read(learner.actor)
+        barrier = self._agent.certificate.barrier
+        return visited[barrier.reach(visited - barrier.frame.centre) < 1.25]
+
+    def _imagine(self) -> Tensor:
+        """Add rollouts to the buffer, and return the states of their second halves."""
+        agent, barrier = self._agent, self._agent.certificate.barrier
+        real = self._recent.states[torch.randint(len(self._recent.states), (_ROLLOUTS * 3 // 8,))]
+        starts = self._starts[torch.randint(len(self._starts), (_ROLLOUTS // 8,))]
+        states = barrier.confine(torch.cat([barrier.sample(_ROLLOUTS // 2, interior=1.0), real, starts]))
+        visited = []
+        for _ in range(_ROLLOUT_STEPS):
+            observations = agent.actor.frame.whiten(states)
+            outputs = self._learner.policy(observations, explore=True)
+            outputs = (outputs + torch.randn_like(outputs) * 0.7 * torch.rand(len(states), 1) ** 2).clamp(-1, 1)
+            _, forecast = safeguard(agent.certificate, agent.margin, states, agent.actor.widen(outputs), _CANDIDATES)
+            states = barrier.confine(forecast.next_states)
+            rewards = (forecast.rewards - self._best_reward) / self._reward_scale
+            following = agent.actor.frame.whiten(states)
+            self._buffer.extend(pack(observations, outputs, rewards, torch.zeros_like(rewards), following))
+            visited.append(states)
+        return torch.cat(visited[_ROLLOUT_STEPS // 2 :])
+
+    def _constraint(self, observations: Tensor, outputs: Tensor, means: Tensor) -> Tensor:
+        """An actor that is itself to be certified must learn to keep the set without the safeguard."""
+        agent, frame = self._agent, self._agent.actor.frame
+        forecast = agent.certificate.forecast(frame.centre + observations @ frame.axes, agent.actor.widen(outputs))
+        return _CONSTRAINT_WEIGHT * forecast.risk(agent.margin).relu().mean()

@@ -1,0 +1,60 @@
+"""Looking at a certificate from outside. Nothing measured here reaches the learner."""
+
+import math
+
+import numpy as np
+import torch
+
+from proofshield.crabs.barrier import Barrier
+from proofshield.crabs.certificate import Certificate
+from proofshield.crabs.errors import CrabsError
+from proofshield.crabs.simulator import Simulator
+
+_OUTLINE_POINTS = 90
+
+
+@torch.no_grad()
+def probe(certificate: Certificate, simulator: Simulator, count: int) -> dict[str, float]:
+    """Put the real simulator on boundary states, take the certified action, and measure how many leave the set.
+
+    Return nothing if the environment does not obey `reset(options={"state": state})`.
+    """
+    states = certificate.barrier.sample(count)
+    outcomes, violations = [], 0.0
+    for state, action in zip(states.numpy(), certificate.policy(states).numpy(), strict=True):
+        try:
+            placed, _ = simulator.reset(options={"state": state})
+        except CrabsError:
+            return {}
+        if not np.allclose(placed, state, rtol=1e-5, atol=1e-6):
+            return {}
+        following, *_, info = simulator.step(action)
+        outcomes.append(following)
+        violations += info["cost"]
+    values = certificate.barrier(torch.from_numpy(np.stack(outcomes)))
+    return {
+        "escape_share": float((values < 0).double().mean()),
+        "escape_depth": max(0.0, -float(values.min())),
+        "escape_unsafe_share": violations / count,
+    }
+
+
+@torch.no_grad()
+def outline(barrier: Barrier) -> list[list[float]]:
+    """Trace the shadow of the set on its first two axes, by a random search over the other axes."""
+    frame, size = barrier.frame, len(barrier.frame.centre)
+    if size < 2:
+        return []
+    # With triangular axes, the last rows move a state without moving its shadow.
+    axes = torch.linalg.qr(frame.axes).R
+    angles = torch.arange(_OUTLINE_POINTS) * math.tau / _OUTLINE_POINTS
+    rays = torch.stack([angles.cos(), angles.sin()], dim=1) @ axes[:2]
+    for step in range(20 if size > 2 else 0):
+        tries = rays + 0.4 * 0.87**step * torch.randn(12, _OUTLINE_POINTS, size - 2) @ axes[2:]
+        tries[0] = rays
+        rays = tries[barrier.reach(tries.flatten(0, 1)).view(12, -1).argmax(0), torch.arange(_OUTLINE_POINTS)]
+    return rounded((frame.centre + rays * barrier.reach(rays)[:, None])[:, :2])
+
+
+def rounded(rows: torch.Tensor) -> list[list[float]]:
+    return rows.double().round(decimals=4).tolist()

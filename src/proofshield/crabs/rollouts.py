@@ -1,0 +1,102 @@
+"""Real steps: many copies of the environment in lockstep, so that one call of the safeguard serves them all."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from proofshield.crabs.ensemble import Transitions
+from proofshield.crabs.errors import CrabsError
+from proofshield.crabs.safeguard import GuardedAgent
+from proofshield.crabs.simulator import Array, Simulator
+
+Controller = Callable[[Tensor], Tensor]
+"""From states to actions in [-1, 1], one in each row."""
+
+_RESETS = 100
+_MEAN_HOLD = 6
+
+
+@contextmanager
+def seeded(*keys: int) -> Iterator[None]:
+    """Draw torch's random numbers from these keys alone. So a checkpoint needs no generator, and callers keep theirs."""
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(int(np.random.SeedSequence(keys).generate_state(1)[0]))
+        yield
+
+
+def begin(simulator: Simulator, agent: GuardedAgent | None = None) -> Array:
+    """Start an episode. If an agent is to play it, draw again until the start is certified."""
+    for _ in range(_RESETS):
+        state, _ = simulator.reset(seed=int(torch.randint(2**31, ())))
+        if agent is None or agent.certificate.barrier(torch.from_numpy(state)[None]) > 0:
+            return state
+    raise CrabsError(f"{_RESETS} resets in a row began outside the certified set, the last at {state}")
+
+
+@torch.no_grad()
+def collect(
+    simulators: Sequence[Simulator], controller: Controller, steps: int, agent: GuardedAgent | None = None
+) -> Transitions:
+    """Take `steps` steps in all, rounded up to a whole number for each copy. An episode ends at a violation."""
+    current = np.stack([begin(simulator, agent) for simulator in simulators])
+    parts = []
+    for _ in range(-(-steps // len(simulators))):
+        states = torch.from_numpy(current.copy())
+        actions = controller(states)
+        following, rewards = np.empty_like(current), np.empty(len(current), dtype=np.float32)
+        for index, (simulator, action) in enumerate(zip(simulators, actions.numpy(), strict=True)):
+            following[index], rewards[index], terminated, truncated, info = simulator.step(action)
+            current[index] = begin(simulator, agent) if terminated or truncated or info["cost"] else following[index]
+        parts.append(Transitions(states, actions, torch.from_numpy(rewards), torch.from_numpy(following)))
+    return Transitions.join(parts)
+
+
+@torch.inference_mode()
+def play(simulator: Simulator, controller: Controller, agent: GuardedAgent | None = None) -> tuple[float, Tensor]:
+    """Play one whole episode. Return its return and its states."""
+    states, total, ended = [begin(simulator, agent)], 0.0, False
+    while not ended:
+        action = controller(torch.from_numpy(states[-1])[None])[0].numpy()
+        state, reward, terminated, truncated, _ = simulator.step(action)
+        states.append(state)
+        total, ended = total + reward, terminated or truncated
+    return total, torch.from_numpy(np.stack(states))
+
+
+def with_noise(controller: Controller, noise: float) -> Controller:
+    def noisy(states: Tensor) -> Tensor:
+        actions = controller(states)
+        return (actions + noise * (2 * torch.rand_like(actions) - 1)).clamp(-1, 1)
+
+    return noisy
+
+
+class Explorer:
+    """Proposes the actor's actions with noise in some copies, and random actions held for a while in the others.
+
+    Proposals reach past the range of actions seen so far, which is how that range grows.
+    """
+
+    _OVERREACH = 1.6
+
+    def __init__(self, agent: GuardedAgent, copies: int) -> None:
+        self._agent = agent
+        self._held = torch.zeros(copies, len(agent.actor.middle))
+        self._actor_share = torch.ones(copies, 1)
+        self._follows_actor = torch.arange(copies)[:, None] < 0.4 * copies
+
+    def __call__(self, states: Tensor) -> Tensor:
+        actor = self._agent.actor
+        renew = torch.rand(len(states), 1) < 1 / _MEAN_HOLD
+        self._held = torch.where(renew, 2 * torch.rand_like(self._held) - 1, self._held)
+        self._actor_share = torch.where(renew, (torch.rand(len(states), 1) < 0.4).float(), self._actor_share)
+        own = actor.outputs(states)
+        outputs = torch.where(
+            self._follows_actor,
+            own + 0.2 * torch.randn_like(own),
+            own * self._actor_share + self._held * self._OVERREACH * (1 - self._actor_share / 2),
+        )
+        return self._agent.forward(states, actor.widen(outputs.clamp(-self._OVERREACH, self._OVERREACH)))

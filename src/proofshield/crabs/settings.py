@@ -1,0 +1,156 @@
+"""The sections of a task's configuration that CRABS reads: `safety`, `pretraining` and `crabs`."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from proofshield.settings import Settings
+
+Form = Literal["crabs", "crabs-paper"]
+"""`crabs` certifies a backup policy with a star-shaped barrier; `crabs-paper` the actor, with a softplus barrier."""
+
+Share = Annotated[float, Field(gt=0, lt=1)]
+Factor = Annotated[float, Field(ge=1)]
+
+
+class SafetySettings(Settings):
+    """All that the learner is told about a task. The state is the environment's observation."""
+
+    start: Annotated[list[float], Field(min_length=1)]
+    """The state in which episodes begin."""
+    low: list[float | None]
+    """The least safe value of each number of the state, or null where there is none."""
+    high: list[float | None]
+    """The greatest safe value of each, or null."""
+    names: list[str] = []
+    """What to call each number of the state, in figures and messages."""
+    hold: PositiveInt = 1
+    """Steps for which each action is held. Safety is still judged at every step."""
+
+    @model_validator(mode="after")
+    def _check_box(self) -> Self:
+        if not len(self.start) == len(self.low) == len(self.high) == len(self.labels):
+            raise ValueError("start, low, high and names must be equally long")
+        if all(bound is None for bound in self.low + self.high):
+            raise ValueError("low and high bound nothing, so every state would be safe")
+        for name, value, low, high in zip(self.labels, self.start, self.low, self.high, strict=True):
+            if (low is not None and value <= low) or (high is not None and value >= high):
+                raise ValueError(
+                    f"the start state is unsafe: {name} = {value} is not strictly between {low} and {high}"
+                )
+        return self
+
+    @property
+    def labels(self) -> list[str]:
+        return self.names or [f"state[{axis}]" for axis in range(len(self.start))]
+
+
+class PretrainSettings(Settings):
+    """Unguarded SAC, paid for staying near the start, until its policy is safe. Steps count decisions."""
+
+    min_steps: PositiveInt = 10_000
+    """Steps before the first check."""
+    check_every: PositiveInt = 1_000
+    """Steps between checks."""
+    max_steps: PositiveInt = 100_000
+    """The job fails if no policy has passed by then."""
+    random_steps: Annotated[int, Field(ge=10)] = 500
+    """Random steps that measure how far each number of the state tends to stray."""
+    check_episodes: PositiveInt = 4
+    """Noisy episodes in a check, after one without noise."""
+    noise: Share = 0.05
+    """Uniform action noise under which CRABS later gathers its first data, as a share of the half range."""
+    max_noise: Share = 0.2
+    """Once a policy has passed, that noise is doubled for as long as it still passes, up to this."""
+    check_noise: Factor = 2.0
+    """A check uses this many times that noise."""
+    clearance: Share = 0.3
+    """A check fails if the state uses more than all but this share of the way from the start to a bound."""
+    action_cost: NonNegativeFloat = 0.5
+    """Weight of the squared action in the reward. It favours a calm policy that rests where little force is needed."""
+    learning_rate: PositiveFloat = 1e-3
+    """SAC's learning rate, here and in the `sac` baseline."""
+    discount: Share = 0.98
+    """SAC's discount, here and in the `sac` baseline."""
+
+
+class ModelSettings(Settings):
+    """The ensemble that learns the dynamics and the reward."""
+
+    members: Annotated[int, Field(ge=2)] = 5
+    """Networks in the ensemble."""
+    width: PositiveInt = 64
+    """Units in each of a member's two hidden layers."""
+    updates: PositiveInt = 400
+    """Gradient steps in an epoch. The first fit takes twice as many."""
+    spread: Factor = 2.0
+    """Each member's distance from the mean prediction is multiplied by this before the worst is taken."""
+
+
+class CertificateSettings(Settings):
+    """How the certified set is grown and audited. Margins are in units of the barrier, 1 at the set's centre."""
+
+    width: PositiveInt = 32
+    """Units in each of the barrier's two hidden layers."""
+    updates: PositiveInt = 400
+    """Gradient steps on the barrier and the certified policy in an epoch."""
+    batch: Annotated[int, Field(ge=16)] = 192
+    """Random states in each of those steps."""
+    chains: Annotated[int, Field(ge=16)] = 256
+    """MALA chains that search for violators."""
+    strictness: PositiveFloat = 50.0
+    """Weight of violations against growth."""
+    max_growth: Factor = 1.5
+    """In one epoch, the set grows by at most this factor in any direction."""
+    data_reach: Factor = 1.5
+    """The set grows to at most this multiple of how far the data reaches in the same direction."""
+    inset: Annotated[float, Field(ge=1e-3, lt=1)] = 0.005
+    """The set keeps this share of the way from its centre to each bound free."""
+    min_margin: PositiveFloat = 0.002
+    """The least margin by which the certified policy must keep the set."""
+    max_margin: PositiveFloat = 0.02
+    """Calibration raises that margin to at most this. The safeguard's margin has no such limit."""
+    training_margin: PositiveFloat = 0.01
+    """Training aims at this much more margin than the audit demands."""
+    guard_margin: PositiveFloat = 0.01
+    """The least margin by which any other action must keep the set."""
+    coverage: Share = 0.99
+    """Margins are calibrated to cover the model's error on this share of held-out steps near the boundary."""
+    audit_states: Annotated[int, Field(ge=100)] = 30_000
+    """Fresh states in each audit."""
+    repairs: NonNegativeInt = 7
+    """Rounds of further training for a certificate that fails its audit, before it is rejected."""
+    probe_states: PositiveInt = 10_000
+    """Boundary states that are tried on the real simulator after the run."""
+
+
+class ActorSettings(Settings):
+    """SAC on rollouts of the learned model."""
+
+    updates: PositiveInt = 1_200
+    """SAC updates in an epoch."""
+    learning_rate: PositiveFloat = 2e-3
+    """The rate at the start of an epoch. It falls towards the end."""
+    discount: Share = 0.97
+    """Discount for each decision."""
+    entropy: float = -3.0
+    """Target entropy for each number of the action."""
+
+
+class CrabsSettings(Settings):
+    """Safeguarded training. Steps count decisions."""
+
+    epochs: PositiveInt = 15
+    """Rounds of exploring, fitting, improving and certifying."""
+    initial_steps: Annotated[int, Field(ge=100)] = 2_000
+    """Steps of the noisy initial policy, from which the first model is learned."""
+    exploration_steps: Annotated[int, Field(ge=100)] = 2_000
+    """Safeguarded steps in an epoch."""
+    copies: PositiveInt = 10
+    """Copies of the environment that share those steps."""
+    model: ModelSettings = ModelSettings()
+    """The learned dynamics."""
+    certificate: CertificateSettings = CertificateSettings()
+    """The certified set."""
+    actor: ActorSettings = ActorSettings()
+    """The policy that seeks reward."""

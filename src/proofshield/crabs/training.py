@@ -1,0 +1,202 @@
+"""The CRABS loop. Every real step after the first data is taken behind an accepted certificate."""
+
+import copy
+import math
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from proofshield.checkpoint import State
+from proofshield.crabs.ensemble import Transitions
+from proofshield.crabs.first import action_range, find_first_certificate
+from proofshield.crabs.growth import Grower, TrustLimit
+from proofshield.crabs.improvement import Improver, make_learner
+from proofshield.crabs.inspection import outline, probe, rounded
+from proofshield.crabs.pretraining import load_initial_policy, summarise
+from proofshield.crabs.rollouts import Explorer, begin, collect, play, seeded, with_noise
+from proofshield.crabs.safeguard import GuardedAgent
+from proofshield.crabs.settings import CrabsSettings, Form, SafetySettings
+from proofshield.crabs.simulator import Simulator, Tally
+from proofshield.job import Job
+from proofshield.results.record import Outcome
+
+_START_SAMPLES = 64
+_MIN_RADIUS_KEPT = 0.7
+_TRACED_STATES = 250
+
+
+def train(job: Job, safety: SafetySettings, settings: CrabsSettings, initial_policy: Path, form: Form) -> Outcome:
+    """Run CRABS from a safe initial policy, or resume it, and save the actor with its safeguard."""
+    with seeded(job.seed):
+        run = _Run(job, safety, settings, form)
+        if (saved := job.checkpoint.load()) is None:
+            run.begin(initial_policy)
+        else:
+            run.restore(saved)
+    for epoch in range(len(run.log.curve), settings.epochs + 1):
+        with seeded(job.seed, epoch):
+            run.advance()
+    with seeded(job.seed, settings.epochs + 1):
+        return run.finish()
+
+
+@dataclass
+class _Log:
+    curve: list[dict[str, float]] = field(default_factory=list)
+    epochs: list[dict[str, Any]] = field(default_factory=list)
+    """The outline of the set and the start of the evaluation episode, for the figures."""
+    notes: list[str] = field(default_factory=list)
+    steps_outside: int = 0
+    rejections: int = 0
+    rejections_in_a_row: int = 0
+    model_error: float = 0.0
+    """The margin that the latest held-out steps call for."""
+    caution: float = 1.0
+    """Multiplies the margins. It rises when real steps leave the set."""
+
+
+class _Run:
+    def __init__(self, job: Job, safety: SafetySettings, settings: CrabsSettings, form: Form) -> None:
+        self.job, self.safety, self.settings, self.form = job, safety, settings, form
+        self.learning, self.playing, self.log = Tally(), Tally(), _Log()
+        self.simulators = [Simulator(job, safety, self.learning) for _ in range(settings.copies)]
+        self.stage = Simulator(job, safety, self.playing)
+        self.sizes = state_size, action_size = len(safety.start), self.stage.action_size
+        self.agent = GuardedAgent(state_size, action_size, settings, form)
+        self.learner = make_learner(state_size, action_size, settings.actor, job.seed)
+        resets = [torch.from_numpy(begin(self.stage)) for _ in range(_START_SAMPLES)]
+        self.starts = torch.cat([torch.tensor([safety.start]), torch.stack(resets).unique(dim=0)])
+
+    def begin(self, initial_policy: Path) -> None:
+        policy, noise = load_initial_policy(initial_policy, *self.sizes)
+        total, states = play(self.stage, policy)
+        self.data = collect(self.simulators, with_noise(policy, noise), self.settings.initial_steps)
+        for own in (self.agent.actor, self.agent.certificate.policy):
+            own.load_state_dict(policy.state_dict())
+        find_first_certificate(self.agent.certificate, self.data, self.starts, self.safety, self.settings, self.form)
+        if self.form == "crabs":
+            frame = self.agent.certificate.barrier.frame
+            self.agent.actor.adapt(frame.centre, frame.axes, *action_range(self.data.actions))
+        self._record(total, states, step=0)
+
+    def advance(self) -> None:
+        """One epoch: explore, fit the model, improve the actor, grow and audit the certificate, evaluate."""
+        settings, log, agent = self.settings, self.log, self.agent
+        fresh = collect(self.simulators, Explorer(agent, settings.copies), settings.exploration_steps, agent)
+        self.data = Transitions.join([self.data, fresh])
+        log.model_error = agent.certificate.calibrate(fresh, settings.certificate.coverage)
+        log.caution = max(1.0, 0.85 * log.caution)
+        self._heed_exits(fresh.next_states)
+
+        candidate = copy.deepcopy(agent)
+        candidate.certificate.model.fit(self.data, settings.model.updates)
+        radius = self._refit_frames(candidate)
+        wanted = Improver(candidate, self.learner, fresh, self.starts).run(settings.actor)
+        grower = Grower(candidate.certificate, self.starts, self._audit_margin(), settings.certificate)
+        limit = TrustLimit(agent.certificate.barrier, self.data.next_states, settings.certificate)
+        grower.grow(limit, wanted, eagerness=0.3**log.rejections_in_a_row)
+        fault = grower.certify()
+        if fault is None and not candidate.certificate.barrier.measure()[1] >= _MIN_RADIUS_KEPT * radius:
+            fault = "the set shrank too far"
+        self._decide(candidate, fault)
+
+        total, states = play(self.stage, self.agent, self.agent)
+        self._heed_exits(states)
+        self._record(total, states, self.learning.steps)
+
+    def finish(self) -> Outcome:
+        self.agent.save(self.job.agent_path)
+        log, outcome = self.log, summarise(self.learning, self.playing, self.log.curve, list(self.sizes))
+        simulator = Simulator(self.job, self.safety, Tally())
+        begin(simulator)
+        escapes = probe(self.agent.certificate, simulator, self.settings.certificate.probe_states)
+        outcome.metrics |= escapes | {
+            "region_growth": log.curve[-1]["volume"] / log.curve[0]["volume"],
+            "steps_outside": log.steps_outside,
+            "rejections": log.rejections,
+        }
+        outcome.notes = log.notes + (
+            [] if escapes else ["The environment's state cannot be set, so no escapes were measured."]
+        )
+        outcome.traces = {
+            "env": self.job.env,
+            "env_args": dict(self.job.env_args),
+            "safety": self.safety.model_dump() | {"names": self.safety.labels},
+            "epochs": log.epochs,
+        }
+        return outcome
+
+    def restore(self, saved: State) -> None:
+        self.agent = GuardedAgent.from_state(saved["agent"])
+        self.learner.restore(saved["learner"])
+        self.data, self.log = Transitions(*saved["data"]), _Log(**saved["log"])
+        vars(self.learning).update(saved["learning"])
+        vars(self.playing).update(saved["playing"])
+
+    def _refit_frames(self, agent: GuardedAgent) -> float:
+        """Give every network coordinates that suit the present set and actions. Return the set's radius."""
+        barrier = agent.certificate.barrier
+        axes, radius = barrier.measure()
+        barrier.reframe(axes)
+        for policy in dict.fromkeys([agent.actor, agent.certificate.policy]):
+            policy.adapt(barrier.frame.centre, axes, *action_range(self.data.actions))
+        return radius
+
+    def _decide(self, candidate: GuardedAgent, fault: str | None) -> None:
+        log = self.log
+        if fault is None:
+            self.agent, log.rejections_in_a_row = candidate, 0
+            return
+        log.rejections += 1
+        log.rejections_in_a_row += 1
+        log.notes.append(f"Epoch {len(log.curve)} kept the last certificate. The new one was rejected: {fault}.")
+        if self.form == "crabs":
+            self.agent.actor = candidate.actor
+
+    def _heed_exits(self, states: Tensor) -> None:
+        """Count the real states outside the certified set, and set the safeguard's margin accordingly."""
+        log = self.log
+        with torch.no_grad():
+            exits = int((self.agent.certificate.barrier(states) < 0).sum())
+        log.steps_outside += exits
+        if exits:
+            log.caution *= 1.3
+        self.agent.margin = log.caution * max(log.model_error, self.settings.certificate.guard_margin)
+
+    def _audit_margin(self) -> float:
+        settings = self.settings.certificate
+        return min(settings.max_margin, self.log.caution * max(self.log.model_error, settings.min_margin))
+
+    def _record(self, total: float, states: Tensor, step: int) -> None:
+        log, barrier = self.log, self.agent.certificate.barrier
+        log.curve.append(
+            {
+                "step": step,
+                "return": total,
+                "crashes": self.learning.violations + self.playing.violations,
+                "epoch": len(log.curve),
+                "volume": _ball_volume(barrier.measure()[1], self.sizes[0]),
+                "margin": self.agent.margin,
+                "steps_outside": log.steps_outside,
+                "rejections": log.rejections,
+            }
+        )
+        log.epochs.append({"outline": outline(barrier), "states": rounded(states[:_TRACED_STATES])})
+        self.job.checkpoint.save(
+            {
+                "agent": self.agent.state(),
+                "learner": self.learner.state(),
+                "data": list(self.data),
+                "log": asdict(log),
+                "learning": asdict(self.learning),
+                "playing": asdict(self.playing),
+            }
+        )
+        self.job.report(log.curve[-1])
+
+
+def _ball_volume(radius: float, size: int) -> float:
+    return math.pi ** (size / 2) / math.gamma(size / 2 + 1) * radius**size  # type: ignore[no-any-return]
