@@ -1,0 +1,125 @@
+"""The rules for connectives, discrete programs and loops. Each returns tasks that together imply the one it is given."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+from proofshield.dl import syntax as s
+from proofshield.dl.polynomial import ZERO, Polynomial
+from proofshield.verify.kernel.fragment import Refused
+from proofshield.verify.kernel.goals import Goal, Obligation, Task
+from proofshield.verify.kernel.translate import State, Translator, unfold, value
+
+_LARGEST_VALUE = 200
+
+
+def decompose(goal: Goal) -> list[Task]:
+    """Remove the outermost operator, where that loses nothing: ∧R, ->R, ∀R, [:=], and the axioms of `unfold`."""
+    match goal.claim:
+        case s.And(operands):
+            return [goal.showing(operand) for operand in operands]
+        case s.Equiv(left, right):
+            return [goal.showing(s.Implies(left, right)), goal.showing(s.Implies(right, left))]
+        case s.Implies(left, right):
+            return [*goal.divisors(left), goal.assuming(left).showing(right)]
+        case s.Forall(name, body):
+            return [goal.forgetting([name]).showing(body)]
+        case s.Not(s.Diamond(program, body)):
+            return [goal.showing(s.Box(program, s.Not(body)))]
+        case s.Not(s.Not(body)):
+            return [goal.showing(body)]
+        case s.Not(s.Exists(name, body)):
+            return [goal.showing(s.Forall(name, s.Not(body)))]
+        case s.Box(s.Assign(name, term), post):
+            new = value(term, goal.state)
+            if sum(1 for _ in s.walk(new)) <= _LARGEST_VALUE:
+                after = replace(goal, state={**goal.state, name: new})
+            else:  # A name for it keeps repeated assignments from growing exponentially.
+                after = goal.forgetting([name])
+                after = after.knowing(s.Compare("=", after.state[name], new))
+            return [*goal.divisors(term), after.showing(post)]
+        case s.Box(s.AssignAny() | s.Test() | s.Sequence() | s.Choice() as program, post):
+            return [goal.showing(unfold(program, post))]
+    raise Refused("nothing to decompose")
+
+
+def pick(goal: Goal, index: int) -> list[Task]:
+    """∨R: show one operand of a disjunction, assuming that the others are false."""
+    if not isinstance(goal.claim, s.Or):
+        raise Refused("not a disjunction")
+    others = list(goal.claim.operands)
+    chosen = others.pop(index)
+    return [goal.showing(s.Implies(s.conjoin([s.Not(other) for other in others]), chosen))]
+
+
+def induct(goal: Goal, invariant: s.Formula) -> list[Task]:
+    """The loop rule. Every variable that the body writes is forgotten, so only the invariant speaks of it."""
+    if not (isinstance(goal.claim, s.Box) and isinstance(loop := goal.claim.program, s.Loop)):
+        raise Refused("not a loop")
+    invariant = goal.admit(invariant)
+    anywhere = goal.forgetting(s.written(loop)).assuming(invariant)
+    return [
+        goal.showing(invariant, "the loop invariant holds at first"),
+        anywhere.showing(goal.claim.body, f"the loop invariant implies {goal.purpose}"),
+        anywhere.showing(s.Box(loop.body, invariant), "the loop body keeps the invariant"),
+    ]
+
+
+def translate(goal: Goal) -> list[Task]:
+    """Leave the claim to arithmetic."""
+    return [*goal.divisors(goal.claim), goal.obligation(goal.claim)]
+
+
+def split(task: Obligation) -> list[Task]:
+    """∧R and ->R."""
+    match task.claim:
+        case s.And(operands):
+            return [replace(task, claim=operand) for operand in operands]
+        case s.Implies(left, right):
+            return [replace(task, facts=(*task.facts, *s.conjuncts(left)), claim=right)]
+    raise Refused("nothing to split")
+
+
+def cases(task: Obligation, condition: s.Formula) -> list[Task]:
+    """The condition holds or it does not."""
+    return [replace(task, facts=(*task.facts, case)) for case in (condition, s.Not(condition))]
+
+
+def hide(task: Obligation, kept: tuple[int, ...]) -> list[Task]:
+    """Weakening: do without the other facts."""
+    return [replace(task, facts=tuple(task.facts[index] for index in kept))]
+
+
+def change_variables(task: Obligation, old: State, new: State) -> list[Task]:
+    """Use other coordinates under the same names: `old` gives the old ones in terms of the new, `new` the reverse.
+
+    Each point where the facts hold has new coordinates, so a counterexample would remain one.
+    """
+    if any(re.search(r"#b|^[^#]*$", name) for term in old.values() for name in s.names(term)):
+        raise Refused("coordinates are terms over free symbols")
+    symbols = sorted({*old, *new})
+    round_trip = [s.Compare("=", s.Var(name), s.substitute(old.get(name, s.Var(name)), new)) for name in symbols]
+    facts = tuple(Translator().weaker(fact, old) for fact in task.facts)
+    moved = replace(task, facts=facts, claim=Translator().stronger(task.claim, old))
+    return [replace(task, claim=s.conjoin(round_trip)), moved]
+
+
+def expand(task: Obligation, equation: int | None) -> list[Task]:
+    """Multiply out each comparison, and reduce it by the fact with this index, which is an equation and stays."""
+    zero = None if equation is None else task.facts[equation]
+    if zero is not None and not (isinstance(zero, s.Compare) and zero.op == "="):
+        raise Refused("not an equation")
+    divisors = [Polynomial.of(s.Arith("-", zero.left, zero.right))] if zero else []
+
+    def rewrite(node: Any) -> Any:
+        if isinstance(node, s.Compare):
+            return s.Compare(node.op, reduced(s.Arith("-", node.left, node.right)), ZERO, at=node.at)
+        if isinstance(node, s.Call):
+            return s.map_children(node, reduced)
+        return node if isinstance(node, s.Forall | s.Exists) else s.map_children(node, rewrite)
+
+    def reduced(term: s.Term) -> s.Term:
+        return Polynomial.of(rewrite(term)).divide(divisors)[1].term()
+
+    facts = tuple(fact if fact is zero else rewrite(fact) for fact in task.facts)
+    return [replace(task, facts=facts, claim=rewrite(task.claim))]

@@ -1,0 +1,91 @@
+"""Guessing invariants, from annotations, from what is known and wanted, and from the shape of an ODE."""
+
+from collections.abc import Iterator
+
+from proofshield.dl import syntax as s
+from proofshield.dl.polynomial import ZERO, Polynomial
+from proofshield.verify.kernel.goals import Goal
+from proofshield.verify.kernel.odes import NEGATED
+from proofshield.verify.kernel.translate import value
+
+
+def is_plain(formula: s.Formula) -> bool:
+    """Whether it is free of programs and quantifiers."""
+    return not any(isinstance(node, s.Box | s.Diamond | s.Forall | s.Exists) for node in s.walk(formula))
+
+
+def normal(formula: s.Formula, truth: bool = True) -> s.Formula:
+    """A plain formula (or its negation) with only `&` and `|` above its comparisons."""
+    match formula:
+        case s.Truth(constant):
+            return s.Truth(constant == truth)
+        case s.Not(operand):
+            return normal(operand, not truth)
+        case s.Implies(left, right):
+            return normal(s.Or((s.Not(left), right), at=formula.at), truth)
+        case s.Equiv(left, right):
+            return normal(s.And((s.Implies(left, right), s.Implies(right, left)), at=formula.at), truth)
+        case s.And(operands) | s.Or(operands):
+            connective = s.And if isinstance(formula, s.And) == truth else s.Or
+            return connective(tuple(normal(operand, truth) for operand in operands), at=formula.at)
+        case s.Compare(op, left, right) if not truth:
+            return s.Compare(NEGATED[op], left, right, at=formula.at)
+    return formula
+
+
+def annotated(ode: s.ODE, goal: Goal) -> list[s.Formula]:
+    """The parts of the annotations. `x'=e -> J` stands for J on those paths where the rate of x is e."""
+    rates = {equation.name: equation.value for equation in ode.equations}
+    found = []
+    for formula in ode.invariants:
+        match formula:
+            case s.Implies(s.Compare("=", s.Differential(s.Var(name)), rate), invariant) if name in rates:
+                if not Polynomial.of(value(s.Arith("-", rates[name], rate), goal.state)):
+                    found += s.conjuncts(invariant)
+            case _:
+                found += s.conjuncts(formula)
+    return found
+
+
+def wanted(post: s.Formula) -> list[s.Formula]:
+    """The plain parts of a postcondition, also those behind further programs."""
+    match post:
+        case s.Box(_, body):
+            return wanted(body)
+        case s.And(operands):
+            return [part for operand in operands for part in wanted(operand)]
+    return s.conjuncts(normal(post)) if is_plain(post) else []
+
+
+def known(goal: Goal, changing: set[str]) -> list[s.Formula]:
+    """What is known about the variables in `changing`, restated as formulas about variables."""
+    variables = {name for name in s.names(goal.claim) if "#" not in name}
+    values = {name: value(s.Var(name), goal.state) for name in sorted(variables)}
+    back = {term.name: s.Var(name) for name, term in values.items() if isinstance(term, s.Var)}
+    facts = [s.substitute(fact, back) for fact in goal.facts if is_plain(fact)]
+    for name in sorted(changing):
+        if (now := s.substitute(values[name], back)) != s.Var(name):
+            facts.append(s.Compare("=", s.Var(name), now))
+    return [part for fact in facts for part in s.conjuncts(normal(fact)) if s.names(part) & changing]
+
+
+def relaxed(formulas: list[s.Formula]) -> Iterator[s.Formula]:
+    """Each formula, then the halves of each equation and the operands of each disjunction."""
+    yield from formulas
+    for formula in formulas:
+        match formula:
+            case s.Compare("=", left, right):
+                yield from (s.Compare(op, left, right) for op in (">=", "<="))
+            case s.Or(operands):
+                yield from relaxed([part for operand in operands for part in s.conjuncts(operand)])
+
+
+def signs(ode: s.ODE) -> Iterator[s.Formula]:
+    """That a variable keeps its sign, that it moves one way only, or that its rate keeps its sign."""
+    for equation in ode.equations:
+        variable = s.Var(equation.name)
+        yield from (s.Compare(op, variable, ZERO) for op in (">", "<", ">=", "<="))
+        yield from (s.Compare(op, variable, s.Call("old", (variable,))) for op in (">=", "<="))
+    for equation in ode.equations:
+        if not isinstance(equation.value, s.Var | s.Number):
+            yield from (s.Compare(op, equation.value, ZERO) for op in (">=", "<="))

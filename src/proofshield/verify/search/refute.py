@@ -1,0 +1,39 @@
+"""Looking for a state in which the problem itself is false."""
+
+from proofshield.dl import syntax as s
+from proofshield.verify.kernel.fragment import defined
+from proofshield.verify.kernel.translate import Translator
+from proofshield.verify.search.arithmetic import Arithmetic
+
+
+def find_witness(problem: s.Formula, arithmetic: Arithmetic, repeats: int) -> dict[str, str] | None:
+    """Initial values, and the choices of a run where there is one, that falsify a consequence of the problem.
+
+    The consequence covers runs that repeat each loop at most `repeats` times. The witness divides by no zero.
+    """
+    consequence = Translator(repeats).weaker(s.Implies(defined(problem), problem), {})
+    answer = arithmetic.ask((), _open(consequence, True))
+    if not answer.satisfiable:
+        return None
+    bound = _still_bound(_open(consequence, True))
+    return {name: value for name, value in answer.values.items() if name not in bound}
+
+
+def _open(formula: s.Formula, positive: bool) -> s.Formula:
+    """Drop the quantifiers for which a counterexample picks the value, so that Z3 reports it."""
+    match formula:
+        case s.Forall(_, body) if positive:
+            return _open(body, positive)
+        case s.Exists(_, body) if not positive:
+            return _open(body, positive)
+        case s.Not(operand):
+            return s.Not(_open(operand, not positive))
+        case s.Implies(left, right):
+            return s.Implies(_open(left, not positive), _open(right, positive))
+        case s.And() | s.Or():
+            return s.map_children(formula, lambda operand: _open(operand, positive))
+    return formula
+
+
+def _still_bound(formula: s.Formula) -> set[str]:
+    return {node.name for node in s.walk(formula) if isinstance(node, s.Forall | s.Exists)}

@@ -1,0 +1,19 @@
+"""What a judge says about one entry."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+Status = Literal["proved", "refuted", "unknown", "unsupported"]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    entry: str
+    status: Status
+    seconds: float
+    detail: str
+    invariants: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """For each ODE's text, the differential invariants that the proof showed on every path that reaches it."""
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    """Evidence to keep, by file name."""
