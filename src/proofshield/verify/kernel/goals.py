@@ -29,7 +29,7 @@ class Goal:
     state: State = field(default_factory=dict)
     clock: int = 0
     """No symbol with a higher number occurs."""
-    purpose: str = "the conclusion"
+    purpose: str = "the conclusion holds"
     """Only for messages."""
 
     def showing(self, claim: s.Formula, purpose: str | None = None) -> Goal:

@@ -60,7 +60,7 @@ def induct(goal: Goal, invariant: s.Formula) -> list[Task]:
     anywhere = goal.forgetting(s.written(loop)).assuming(invariant)
     return [
         goal.showing(invariant, "the loop invariant holds at first"),
-        anywhere.showing(goal.claim.body, f"the loop invariant implies {goal.purpose}"),
+        anywhere.showing(goal.claim.body, f"the loop invariant implies that {goal.purpose}"),
         anywhere.showing(s.Box(loop.body, invariant), "the loop body keeps the invariant"),
     ]
 
