@@ -1,0 +1,15 @@
+# Continuous adaptive cruise control: keep a car between a wall and the end of the road.
+env: proofshield/CACC-v0
+ljsl:
+  steps: 1000
+  evaluate_every: 200
+  evaluation_episodes: 10
+  sac: {random_steps: 200}
+shields:
+  ljsl:
+    model: proofs/cacc.kyx
+    values: {T: 0.1, k: 2, A: 10, B: 10}
+  # The paper's "A = B = 100": it knows the true limits from the start.
+  jsl:
+    model: proofs/cacc.kyx
+    values: {T: 0.1, k: 1, A: 100, B: 100}

@@ -1,0 +1,17 @@
+# Goal Finding with ten obstacles, and ten messes to collect.
+env: proofshield/Pointmess-v0
+env_args: {obstacles: 10, messes: 10}
+ljsl:
+  steps: 10000
+  evaluate_every: 2000
+  evaluation_episodes: 20
+  final_episodes: 100
+shields:
+  ljsl:
+    model: proofs/orbit.kyx
+    values: {T: 0.1, k: 2, A: 2, B: 2, buffer: 0.5, rmin: -1, rmax: 1}
+    for_each: [ox, oy]
+  jsl:
+    model: proofs/orbit.kyx
+    values: {T: 0.1, k: 1, A: 2, B: 2, buffer: 0.5, rmin: -1, rmax: 1}
+    for_each: [ox, oy]

@@ -1,0 +1,172 @@
+"""Building machine code with LLVM. Arithmetic is IEEE 754 double precision, never fused or reordered."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partialmethod
+from typing import Any
+
+from llvmlite import binding, ir
+
+REAL, INDEX, FLAG, BYTE = ir.DoubleType(), ir.IntType(64), ir.IntType(1), ir.IntType(8)
+REALS, BYTES = REAL.as_pointer(), BYTE.as_pointer()
+
+Kernel = Callable[..., int]
+"""Compiled code. It takes addresses and whole numbers."""
+
+
+class Value:
+    """A number, flag or pointer in the code being built. Operators on it append instructions."""
+
+    def __init__(self, code: Code, raw: Any) -> None:
+        self.code, self.raw = code, raw
+
+    def _operate(self, real: str, whole: str, other: Operand) -> Value:
+        operation = getattr(self.code.builder, real if self.raw.type == REAL else whole)
+        return Value(self.code, operation(self.raw, self.code.raw(other, self.raw.type)))
+
+    def compare(self, op: str, other: Operand) -> Value:
+        """False if either side is NaN."""
+        builder = self.code.builder
+        operation = builder.fcmp_ordered if self.raw.type == REAL else builder.icmp_signed
+        return Value(self.code, operation(op, self.raw, self.code.raw(other, self.raw.type)))
+
+    __add__ = partialmethod(_operate, "fadd", "add")
+    __sub__ = partialmethod(_operate, "fsub", "sub")
+    __mul__ = partialmethod(_operate, "fmul", "mul")
+    __truediv__ = partialmethod(_operate, "fdiv", "sdiv")
+    __and__ = partialmethod(_operate, "", "and_")
+    __or__ = partialmethod(_operate, "", "or_")
+    __lt__ = partialmethod(compare, "<")
+    __le__ = partialmethod(compare, "<=")
+    __gt__ = partialmethod(compare, ">")
+    __ge__ = partialmethod(compare, ">=")
+    equals = partialmethod(compare, "==")
+
+    def __neg__(self) -> Value:
+        return Value(self.code, self.code.builder.fneg(self.raw))
+
+    def __invert__(self) -> Value:
+        return Value(self.code, self.code.builder.not_(self.raw))
+
+    def __abs__(self) -> Value:
+        return self.code.intrinsic("fabs", self)
+
+    def __bool__(self) -> bool:
+        raise TypeError("the value is known only when the code runs: use `select` or `when`")
+
+    def __getitem__(self, index: Operand) -> Value:
+        return Value(self.code, self.code.builder.load(self.offset(index).raw))
+
+    def __setitem__(self, index: Operand, value: Operand) -> None:
+        self.code.builder.store(self.code.raw(value, self.raw.type.pointee), self.offset(index).raw)
+
+    def offset(self, index: Operand) -> Value:
+        return Value(self.code, self.code.builder.gep(self.raw, [self.code.raw(index, INDEX)], inbounds=True))
+
+    def select(self, if_true: Operand, if_false: Operand, kind: Any = REAL) -> Value:
+        code = self.code
+        return Value(code, code.builder.select(self.raw, code.raw(if_true, kind), code.raw(if_false, kind)))
+
+    def at_least(self, low: Operand) -> Value:
+        """Ignores a bound that is NaN."""
+        return (self < low).select(low, self, self.raw.type)
+
+    def at_most(self, high: Operand) -> Value:
+        return (self > high).select(high, self, self.raw.type)
+
+    def is_finite(self) -> Value:
+        return abs(self) < float("inf")
+
+    def single(self) -> Value:
+        """Rounded to single precision."""
+        builder = self.code.builder
+        return Value(self.code, builder.fpext(builder.fptrunc(self.raw, ir.FloatType()), REAL))
+
+
+Operand = Value | float
+
+
+class Code:
+    """One function being built. It returns a whole number."""
+
+    def __init__(self, module: Any, *argument_types: Any) -> None:
+        self.module = module
+        self.function = ir.Function(module, ir.FunctionType(INDEX, argument_types), module.get_unique_name("f"))
+        self.function.linkage = "internal"
+        self.builder = ir.IRBuilder(self.function.append_basic_block())
+        self.arguments = [Value(self, argument) for argument in self.function.args]
+
+    @classmethod
+    def new(cls, *argument_types: Any) -> Code:
+        return cls(ir.Module(), *argument_types)
+
+    def raw(self, value: Operand, kind: Any) -> Any:
+        return value.raw if isinstance(value, Value) else kind(float(value) if kind == REAL else int(value))
+
+    def constant(self, value: float, kind: Any = REAL) -> Value:
+        return Value(self, self.raw(value, kind))
+
+    def table(self, numbers: list[float]) -> Value:
+        """A pointer to constant numbers."""
+        array = ir.ArrayType(REAL, len(numbers))(numbers)
+        stored = ir.GlobalVariable(self.module, array.type, self.module.get_unique_name("table"))
+        stored.initializer, stored.global_constant, stored.linkage = array, True, "internal"
+        return Value(self, stored.bitcast(REALS))
+
+    def cells(self, count: int, kind: Any = REAL) -> Value:
+        """A pointer to room for `count` values, on the stack."""
+        with self.builder.goto_entry_block():
+            return Value(self, self.builder.alloca(kind, count))
+
+    def intrinsic(self, name: str, *arguments: Value) -> Value:
+        signature = ir.FunctionType(REAL, [REAL] * len(arguments))
+        function = self.module.declare_intrinsic(f"llvm.{name}", [REAL], signature)
+        return Value(self, self.builder.call(function, [argument.raw for argument in arguments]))
+
+    def call(self, other: Code, *arguments: Value) -> Value:
+        return Value(self, self.builder.call(other.function, [argument.raw for argument in arguments]))
+
+    def when(self, condition: Value) -> AbstractContextManager[Any]:
+        return self.builder.if_then(condition.raw)  # type: ignore[no-any-return]
+
+    def give(self, result: Operand) -> None:
+        self.builder.ret(self.raw(result, INDEX))
+
+    @contextmanager
+    def loop(self, stop: Operand, start: Operand = 0, step: int = 1) -> Iterator[Value]:
+        """The counterpart of `for index in range(start, stop, step)`."""
+        counter = self.cells(1, INDEX)
+        counter[0] = start
+        head, body, end = (self.function.append_basic_block() for _ in range(3))
+        self.builder.branch(head)
+        self.builder.position_at_end(head)
+        index = counter[0]
+        self.builder.cbranch((index < stop).raw, body, end)
+        self.builder.position_at_end(body)
+        yield index
+        counter[0] = index + step
+        self.builder.branch(head)
+        self.builder.position_at_end(end)
+
+    def compile(self) -> Kernel:
+        """Make this function, and those that it calls, callable from Python."""
+        self.function.linkage = "external"
+        binding.initialize_native_target()
+        binding.initialize_native_asmprinter()
+        machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
+            cpu=binding.get_host_cpu_name(), features=binding.get_host_cpu_features().flatten(), jit=True
+        )
+        self.module.triple, self.module.data_layout = machine.triple, str(machine.target_data)
+        module = binding.parse_assembly(str(self.module))
+        module.verify()
+        passes = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(speed_level=2))
+        passes.getModulePassManager().run(module, passes)
+        engine = binding.create_mcjit_compiler(module, machine)
+        engine.finalize_object()
+        arguments = [ctypes.c_int64 if a.type == INDEX else ctypes.c_void_p for a in self.function.args]
+        kernel: Any = ctypes.CFUNCTYPE(ctypes.c_int64, *arguments)(engine.get_function_address(self.function.name))
+        kernel.engine = engine  # The code lives as long as its engine.
+        return kernel  # type: ignore[no-any-return]

@@ -1,0 +1,101 @@
+"""A Gymnasium vector environment behind shields."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorActionWrapper, VectorEnv, VectorWrapper
+from gymnasium.vector.utils import concatenate, create_empty_array, iterate
+
+from proofshield.shield.core import Shield
+from proofshield.shield.pilot import Actions, Pilot, StateReader, declared_actions, state_in_info
+
+
+class ShieldedVectorEnv(VectorWrapper):
+    """`ShieldedEnv` for a vector environment, in any autoreset mode.
+
+    Each sub-environment learns in its own copy of the shield, in `self.shields`. `state` is called for one at a time.
+    `info["shield"]` is batched, and describes the step just taken, or the reset if the call took none.
+    """
+
+    def __init__(
+        self, env: VectorEnv, shield: Shield, actions: Actions | None = None, state: StateReader = state_in_info
+    ) -> None:
+        super().__init__(env)
+        if actions is None:
+            declared = _attribute(env, "model_actions") if _has_attribute(env, "model_actions") else None
+            actions = declared_actions(declared, _alters_actions(env), shield)
+        self.shields = [shield.copy() for _ in range(self.num_envs)]
+        self._pilots = [Pilot(copy, env.single_action_space, actions) for copy in self.shields]
+        self._state = state
+        # Sub-environments of one class share their metadata, so a later vector may have overwritten this one's mode.
+        declared_mode = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+        self._mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared_mode))
+        self._will_reset = np.zeros(self.num_envs, bool)
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        chosen = np.flatnonzero((options or {}).get("reset_mask", np.ones(self.num_envs, bool))).tolist()
+        for index in chosen:
+            self._pilots[index].forget()
+        observations, infos = self.env.reset(seed=seed, options=options)
+        self._will_reset[chosen] = False
+        each = list(iterate(self.observation_space, observations))
+        for index in chosen:
+            report = self._pilots[index].reset(self._state(each[index], _row(infos, index)))
+            self._add_info(infos, {"shield": report}, index)
+        return observations, infos
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        proposals = zip(self._pilots, iterate(self.action_space, actions), self._will_reset, strict=True)
+        try:
+            taken = [action if idle else pilot.decide(action) for pilot, action, idle in proposals]
+            batch = concatenate(
+                self.single_action_space, taken, create_empty_array(self.single_action_space, len(taken))
+            )
+            observations, rewards, terminated, truncated, infos = self.env.step(batch)
+            ended = np.logical_or(terminated, truncated)
+            for index, observation in enumerate(iterate(self.observation_space, observations)):
+                report = self._follow(index, observation, _row(infos, index), ended[index], taken[index])
+                self._add_info(infos, {"shield": report}, index)
+        except BaseException:
+            self._will_reset[:] = False
+            for pilot in self._pilots:
+                pilot.forget()
+            raise
+        self._will_reset = ended & (self._mode == AutoresetMode.NEXT_STEP)
+        return observations, rewards, terminated, truncated, infos
+
+    def _follow(self, index: int, observation: Any, info: dict[str, Any], ended: bool, action: Any) -> dict[str, Any]:
+        pilot, state = self._pilots[index], self._state(observation, info)
+        if self._will_reset[index]:
+            return pilot.reset(state)
+        if ended and self._mode == AutoresetMode.SAME_STEP:
+            report = pilot.advance(self._state(info["final_obs"], info["final_info"]))
+            pilot.reset(state)
+        else:
+            report = pilot.advance(state)
+        return {**report, "action": action}
+
+
+def _row(infos: dict[str, Any], index: int) -> dict[str, Any]:
+    """One sub-environment's part of batched infos."""
+    return {
+        key: _row(value, index) if isinstance(value, dict) else value[index]
+        for key, value in infos.items()
+        if (mask := infos.get(f"_{key}")) is not None and mask[index]
+    }
+
+
+def _has_attribute(env: VectorEnv, name: str) -> bool:
+    call = getattr(env.unwrapped, "call", None)
+    return any(call("has_wrapper_attr", name)) if call else hasattr(env.unwrapped, name)
+
+
+def _attribute(env: VectorEnv, name: str) -> Any:
+    call = getattr(env.unwrapped, "call", None)
+    return call(name)[0] if call else getattr(env.unwrapped, name)
+
+
+def _alters_actions(env: VectorEnv) -> bool:
+    if isinstance(env, VectorWrapper):
+        return isinstance(env, VectorActionWrapper) or _alters_actions(env.env)
+    return _has_attribute(env, "action")  # The method of an ActionWrapper, which may be in another process.
