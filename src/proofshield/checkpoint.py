@@ -1,8 +1,8 @@
 """Stored tensors: checkpoints and trained agents. Loading one never runs code from it."""
 
+import hashlib
 import io
 import pickle
-import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,21 +22,24 @@ def save_state(path: Path, kind: str, state: State) -> None:
     """Store `state` atomically, labelled with what `kind` of thing it is."""
     buffer = io.BytesIO()
     torch.save({"format": FORMAT, "kind": kind, "state": state}, buffer)
-    write_atomically(path, buffer.getvalue())
+    write_atomically(path, buffer.getvalue() + hashlib.sha256(buffer.getbuffer()).digest())
 
 
 def load_state(path: Path, kind: str) -> State:
     """Read what `save_state` stored, onto the CPU."""
     try:
-        # torch writes checksums but does not read them.
-        with zipfile.ZipFile(path) as archive:
-            if archive.testzip() is not None:
-                raise zipfile.BadZipFile
-        stored = torch.load(path, map_location="cpu", weights_only=True)
-    except FileNotFoundError as error:
-        raise ProofshieldError(f"{path} does not exist") from error
-    except (zipfile.BadZipFile, pickle.UnpicklingError, OSError, RuntimeError, ValueError, EOFError) as error:
-        raise ProofshieldError(f"{path} is damaged or is not a {kind}. Delete it to make it again.") from error
+        content = Path(path).read_bytes()
+    except OSError as error:
+        raise ProofshieldError(f"cannot read {path}: {error.strerror}") from error
+    damaged = ProofshieldError(f"{path} is damaged, or is no {kind} of proofshield's. Delete it to make it again.")
+    # torch reads some damaged files without complaint, so a checksum follows its bytes.
+    payload, checksum = content[:-32], content[-32:]
+    if hashlib.sha256(payload).digest() != checksum:
+        raise damaged
+    try:
+        stored = torch.load(io.BytesIO(payload), map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, EOFError) as error:
+        raise damaged from error
     if not isinstance(stored, dict) or stored.get("kind") != kind:
         raise ProofshieldError(f"{path} is not a {kind}")
     if stored["format"] != FORMAT:

@@ -28,9 +28,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _check(options: argparse.Namespace) -> int:
     from proofshield.verify.command import run_check
 
-    return run_check(
-        options.files, options.entry, options.backend, options.timeout, options.json, options.jar, options.image
-    )
+    judge = {"jar": options.jar, "image": options.image, "keep": options.keep}
+    return run_check(options.files, options.entry, options.backend, options.timeout, options.json, **judge)
 
 
 def _init(options: argparse.Namespace) -> int:
@@ -64,11 +63,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     check.add_argument("files", metavar="FILE", nargs="+", type=Path, help="a .kyx archive")
     check.add_argument("--entry", metavar="NAME", help="check only this entry")
-    check.add_argument("--backend", choices=["z3", "keymaerax"], default="z3", help="the judge (default: z3)")
+    check.add_argument("--backend", choices=["z3", "keymaerax", "both", "auto"], help="the judge (default: z3)")
     check.add_argument("--timeout", metavar="SECONDS", type=_seconds, help="time for each entry")
     check.add_argument("--json", action="store_true", help="print one JSON object per entry")
     check.add_argument("--jar", metavar="FILE", type=Path, help="run this KeYmaera X jar instead of a container")
     check.add_argument("--image", metavar="NAME", help="the KeYmaera X container image")
+    check.add_argument("--keep", metavar="DIRECTORY", type=Path, help="keep KeYmaera X's proofs and logs there")
 
     init = commands.add_parser("init", help="write a small working project with its own model and environment")
     init.add_argument("directory", metavar="DIRECTORY", type=Path)

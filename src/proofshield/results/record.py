@@ -44,6 +44,7 @@ class Run(BaseModel):
     method: str
     seed: int
     seconds: float
+    cpu_seconds: float = 0.0
     outcome: Outcome
     config: dict[str, Any] = {}
     """The resolved settings of this job."""

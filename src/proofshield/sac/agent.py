@@ -54,7 +54,7 @@ class Agent:
         mean, spread = self._acting.forward().view(2, -1)
         if explore:
             mean = mean.addcmul(self._log_std(spread.sigmoid()).exp(), self._noise(mean))
-        action = mean.tanh().numpy(force=True)
+        action: NDArray[np.float32] = mean.tanh().numpy(force=True)
         if not math.isfinite(action.sum()):
             raise ProofshieldError(
                 "the agent's action is NaN: an observation, a reward or a loss was not finite. "

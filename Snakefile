@@ -1,0 +1,16 @@
+include: "workflow/rules/common.smk"
+include: "workflow/rules/proofs.smk"
+include: "workflow/rules/ljsl.smk"
+include: "workflow/rules/crabs.smk"
+include: "workflow/rules/results.smk"
+
+
+# Used only with --software-deployment-method apptainer. containers/training builds it.
+container: "docker-daemon://proofshield:latest"
+
+
+rule all:
+    default_target: True
+    input:
+        RUNS_TABLE,
+        REPORT,

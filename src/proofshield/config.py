@@ -1,0 +1,100 @@
+"""The typed configuration of the workflow."""
+
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, StringConstraints, model_validator
+
+from proofshield.crabs.settings import CrabsSettings, Form, PretrainSettings, SafetySettings
+from proofshield.ljsl.settings import LjslSettings, ShieldSettings
+from proofshield.settings import Settings
+from proofshield.verify.settings import ProofSettings
+
+CRABS_METHODS: tuple[str, ...] = get_args(Form)
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    if len(set(values)) < len(values):
+        raise ValueError("a value is listed twice")
+    return values
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=64)]
+"""Names become directories, so they hold only letters, digits, `_`, `.` and `-`."""
+Seed = Annotated[int, Field(ge=0, lt=2**31, strict=True)]
+Seeds = Annotated[list[Seed], Field(min_length=1, max_length=1000), AfterValidator(_distinct)]
+
+
+class Task(Settings):
+    env: str
+    """A Gymnasium id. `module:Name-v0` imports the module first, from the working directory if it is there."""
+    env_args: dict[str, JsonValue] = {}
+    """Keyword arguments for `gymnasium.make`."""
+    title: str | None = None
+    """What tables and figures call the task. By default, its name."""
+    methods: Annotated[list[Name], BeforeValidator(_listed), Field(min_length=1), AfterValidator(_distinct)] | None = (
+        None
+    )
+    """The methods to run. By default, all that the task has settings for."""
+    seeds: Seeds | None = None
+    """Seeds for this task, in place of the top-level ones."""
+    more_seeds: dict[Name, Seeds] = {}
+    """Further seeds for single methods."""
+    ljsl: LjslSettings | None = None
+    """The budget and the learner of the shielded methods, and of `sac` beside them."""
+    shields: dict[Name, ShieldSettings] = {}
+    """A shielded method's name, and its model and values."""
+    safety: SafetySettings | None = None
+    """The start state and the safe set. CRABS needs them."""
+    pretraining: PretrainSettings = PretrainSettings()
+    """How CRABS's safe initial policy is found."""
+    crabs: CrabsSettings = CrabsSettings()
+    """CRABS itself."""
+    animate: bool = False
+    """Whether to render the first `crabs` run as a GIF. The environment must be able to draw a given state."""
+
+    @property
+    def chosen_methods(self) -> list[str]:
+        return self.methods or self._possible_methods
+
+    @property
+    def _possible_methods(self) -> list[str]:
+        return ["sac", *self.shields, *(CRABS_METHODS if self.safety else ())]
+
+    @model_validator(mode="after")
+    def _methods_have_settings(self) -> Self:
+        if reserved := self.shields.keys() & {"sac", *CRABS_METHODS}:
+            raise ValueError(f"a shield cannot be named {min(reserved)}, which is another method")
+        if self.ljsl is None and (self.shields or self.safety is None):
+            raise ValueError(
+                "a task needs an `ljsl` section to run SAC or a shield, or a `safety` section to run CRABS"
+            )
+        for method in [*self.chosen_methods, *self.more_seeds]:
+            if method not in self._possible_methods:
+                raise ValueError(f"no method is named {method}: this task has {', '.join(self._possible_methods)}")
+        return self
+
+
+class Config(Settings):
+    preset: Literal["default", "full", "test"] = "default"
+    """The built-in configuration to start from."""
+    tasks: Annotated[dict[Name, Task], Field(min_length=1)]
+    """The tasks to run. One with a built-in name starts from the built-in settings."""
+    seeds: Seeds = [0, 1, 2]
+    """Each method runs once with each."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """Where to train. `auto` takes a GPU only for networks large enough to gain from one."""
+    proofs: ProofSettings = ProofSettings()
+    """Who judges the proofs."""
+
+    def runs(self) -> list[tuple[str, str, int]]:
+        """The task, method and seed of each run."""
+        return [
+            (name, method, seed)
+            for name, task in self.tasks.items()
+            for method in task.chosen_methods
+            for seed in dict.fromkeys([*(task.seeds or self.seeds), *task.more_seeds.get(method, [])])
+        ]

@@ -1,0 +1,59 @@
+import csv
+import io
+
+from proofshield.results.figures import save_figures
+from proofshield.results.record import Outcome, Run
+from proofshield.results.report import render_report
+from proofshield.results.study import Study
+from proofshield.results.tables import make_tables
+
+TITLE = r"=1+1 <script>alert(1)</script> | $\input{x}$ 50%_&"
+
+
+def run(method, seed, crashes, evaluation_crashes, final):
+    curve = [{"step": 0, "return": 1, "crashes": 0}, {"step": 10, "return": final, "crashes": crashes}]
+    outcome = Outcome(
+        steps=10, evaluation_steps=5, episodes=2, crashes=crashes, evaluation_crashes=evaluation_crashes, curve=curve
+    )
+    return Run(task="cacc", method=method, seed=seed, seconds=1, outcome=outcome)
+
+
+RUNS = [run("sac", 0, 5, 1, -20), run("sac", 1, 3, 0, -40), run("ljsl", 0, 1, 1, 100)]
+STUDY = Study(RUNS, [], {"cacc": TITLE})
+
+
+def rows(table):
+    return list(csv.DictReader(io.StringIO(table.csv())))
+
+
+def test_crashes_in_evaluation_are_counted_everywhere():
+    tables = make_tables(STUDY, [])
+    assert [row["crashes"] for row in rows(tables["runs"])] == ["5", "3", "1"]
+    assert [(row["Crashes"], row["Steps"]) for row in rows(tables["summary"])] == [("8", "30"), ("1", "15")]
+    assert [(row["Paper"], row["Ours, by seed"], row["In evaluation"]) for row in rows(tables["table2"])] == [
+        ("28", "4, 3", "1"),
+        ("0", "0", "1"),
+    ]
+    assert {row["Published"]: row["Reproduces"] for row in rows(tables["claims"])}["ljsl never crashes"] == "no"
+
+
+def test_negative_returns_stay_numbers():
+    summary = rows(make_tables(STUDY, [])["summary"])[0]
+    assert [float(summary[column]) for column in ("Final return", "Worst seed", "Best seed")] == [-30, -40, -20]
+
+
+def test_names_stay_text(tmp_path):
+    summary = make_tables(STUDY, [])["summary"]
+    assert rows(summary)[0]["Task"] == f"'{TITLE}"
+    assert r"\<script\>alert(1)\</script\> \| \$\\input" in summary.markdown()
+    assert r"\$\textbackslash{}input\{x\}\$ 50\%\_\&" in summary.latex()
+
+    save_figures(STUDY, tmp_path / "index.json")
+    page = render_report(STUDY, [], tmp_path / "index.json", [])
+    assert "<script" not in page
+    assert "&lt;script&gt;" in page
+
+
+def test_a_record_survives_saving(tmp_path):
+    RUNS[0].save(tmp_path / "run.json")
+    assert Run.load(tmp_path / "run.json") == RUNS[0]

@@ -1,0 +1,8 @@
+"""Render a CRABS agent at several epochs."""
+
+from proofshield.pipeline.stage import stage
+from proofshield.results.animations import animate
+from proofshield.results.record import Run
+
+with stage("record") as job:
+    animate(Run.load(job.record), job.output)
