@@ -10,6 +10,12 @@ from proofshield.sac.buffer import pack
 from proofshield.sac.settings import SacSettings
 
 
+@pytest.fixture(autouse=True, params=[np, torch], ids=["numpy", "torch"])
+def library(request, monkeypatch):
+    """A GPU does the small arithmetic in torch. That code runs here too, on the CPU."""
+    monkeypatch.setattr("proofshield.sac.arrays.library", lambda device: request.param)
+
+
 def as_module(layers, member):
     modules = []
     for layer in layers:

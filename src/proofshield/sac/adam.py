@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from proofshield.checkpoint import State
+from proofshield.sac.arrays import view
 
 
 class Adam:
@@ -20,13 +21,14 @@ class Adam:
 
     def step(self, gradient: Tensor) -> None:
         self._steps += 1
+        view(self._steps_on_device)[...] = self._steps
         torch._fused_adam_(
             [self.weights],
             [gradient],
             [self._mean],
             [self._square],
             [],
-            [self._steps_on_device.fill_(self._steps)],
+            [self._steps_on_device],
             lr=self.rate,
             beta1=self.betas[0],
             beta2=self.betas[1],

@@ -8,18 +8,19 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
-from torch.nn.functional import softplus
 
 from proofshield.checkpoint import State
 from proofshield.errors import ProofshieldError
+from proofshield.sac import arrays
 from proofshield.sac.adam import Adam
+from proofshield.sac.arrays import Array
 from proofshield.sac.networks import Networks, Pass
 from proofshield.sac.settings import SacSettings
 
 Penalty = Callable[[Tensor, Tensor, Tensor], Tensor]
 """A further loss for the actor, from its observations, sampled actions and means before tanh, each (batch, size)."""
 
-_LOG_DENSITY_OFFSET = -0.5 * math.log(2 * math.pi) - 2 * math.log(2)
+_LOG_ROOT_TAU = 0.5 * math.log(math.tau)
 
 
 class Agent:
@@ -38,42 +39,42 @@ class Agent:
         self.temperature_optimizer = Adam(self.log_temperature, settings.learning_rate)
 
         batch = settings.batch
-        self._target_layers = self.critics.split(self.targets)
         self._acting = Pass(self.actor, 1)
         self._actor = Pass(self.actor, 2 * batch, learning=batch)  # observations, then next observations
         self._critics = Pass(self.critics, batch, learning=batch)
-        self._critic_observation, self._critic_action = self._critics.inputs.split([observations, actions])
-        self._values = self._critics.outputs[:, 0]
-        self._value_gradient = self._critics.output_gradient[:, 0]
-        self._mean_gradient, self._spread_gradient = self._actor.output_gradient[0].chunk(2)
+        self._target_layers = self.critics.split(self.targets)
+        self._noises = {columns: self.targets.new_empty(actions, columns) for columns in (1, 2 * batch)}
+        self._temperature_gradient = torch.zeros_like(self.log_temperature)
+        self._xp = arrays.library(self.targets.device)
 
-    @torch.inference_mode()
     def act(self, observation: ArrayLike, explore: bool = False) -> NDArray[np.float32]:
         """Choose the action for one observation: a sample if `explore`, else the most typical one."""
-        self._acting.inputs.copy_(torch.from_numpy(np.array(observation, np.float32).reshape(-1, 1)))
-        mean, spread = self._acting.forward().view(2, -1)
+        xp = self._xp
+        self._acting.inputs[:, 0] = xp.asarray(observation)
+        outputs = self._acting.forward()[0]
+        raw = outputs[: self.actions]
         if explore:
-            mean = mean.addcmul(self._log_std(spread.sigmoid()).exp(), self._noise(mean))
-        action: NDArray[np.float32] = mean.tanh().numpy(force=True)
-        if not math.isfinite(action.sum()):
+            raw = raw + xp.exp(self._log_std(xp.tanh(outputs[self.actions :] / 2))) * self._noise(1)
+        action = xp.tanh(raw)[:, 0].tolist()
+        if not math.isfinite(sum(action)):
             raise ProofshieldError(
                 "the agent's action is NaN: an observation, a reward or a loss was not finite. "
                 "Check the environment, or lower the learning rate."
             )
-        return action
+        return np.array(action, np.float32)
 
     def policy(self, observations: Tensor, explore: bool = False, weights: Tensor | None = None) -> Tensor:
         """`act` for (batch, observations). Autograd can follow it, into `weights` that stand for the actor's."""
         mean, spread = self.actor(observations, weights)[0].chunk(2, dim=1)
         if explore:
-            mean = mean + self._log_std(spread.sigmoid()).exp() * self._noise(mean)
+            noise = torch.randn(mean.shape, generator=self.generator, device=mean.device)
+            mean = mean + self._log_std((spread / 2).tanh()).exp() * noise
         return mean.tanh()
 
     def value(self, observations: Tensor, actions: Tensor) -> Tensor:
         """The lower of the two critics' values, as (batch,)."""
         return self.critics(torch.cat([observations, actions], dim=1)).amin(0)[:, 0]
 
-    @torch.no_grad()
     def update(
         self, rows: Tensor, penalty: Penalty | None = None, actor_gradient: Tensor | None = None, actor: bool = True
     ) -> None:
@@ -81,64 +82,60 @@ class Agent:
 
         `penalty` is added to the actor's loss, and `actor_gradient` to the gradient of its weights.
         """
-        settings, batch = self.settings, self.settings.batch
-        observation, taken, reward, terminated, following = rows.T.split_with_sizes(
-            [self.observations, self.actions, 1, 1, self.observations]
-        )
-        temperature = self.log_temperature.exp()
+        xp, settings = self._xp, self.settings
+        batch, n, m = settings.batch, self.observations, self.actions
+        columns = arrays.view(rows.detach()).T
+        observation, taken, following = columns[:n], columns[n : n + m], columns[-n:]
+        reward, terminated = columns[n + m], columns[n + m + 1]
+        log_temperature = arrays.view(self.log_temperature)
+        temperature = xp.exp(log_temperature)
 
         # Sample actions at both ends of each transition: action = tanh(mean + std * noise).
-        torch.cat([observation, following], dim=1, out=self._actor.inputs)
-        mean, spread = self._actor.forward()[0].chunk(2)
-        share, noise = spread.sigmoid(), self._noise(mean)
-        log_std = self._log_std(share)
-        offset = log_std.exp().mul_(noise)
+        self._actor.inputs[:, :batch], self._actor.inputs[:, batch:] = observation, following
+        outputs = self._actor.forward()[0]
+        mean, spread, noise = outputs[:m], xp.tanh(outputs[m:] / 2), self._noise(2 * batch)
+        log_std = self._log_std(spread)
+        offset = xp.exp(log_std) * noise
         raw = mean + offset
-        action, next_action = raw.tanh().chunk(2, dim=1)
-        # log(1 - tanh(u)^2) = 2 (log 2 + u - softplus(2u)), which stays finite for any u.
-        log_density = (_LOG_DENSITY_OFFSET - log_std).addcmul_(noise, noise, value=-0.5)
-        log_density.add_(softplus(raw, beta=2), alpha=4).sub_(raw, alpha=2)
-        log_density, next_log_density = log_density.sum(0).chunk(2)
+        sampled = xp.tanh(raw)
+        # log(1 - tanh(u)^2) = 2 (log(1 + |tanh u|) - |u|), which stays finite for any u.
+        log_density = (2 * (abs(raw) - xp.log1p(abs(sampled))) - noise * noise / 2 - log_std - _LOG_ROOT_TAU).sum(0)
 
         # Critics: half the mean squared error against the soft Bellman target.
-        target = self._evaluate(following, next_action, self._target_layers).amin(0)
+        best = xp.minimum(*self._evaluate(following, sampled[:, batch:], self._target_layers))
         if settings.max_value is not None:
-            target.clamp_(max=settings.max_value)
-        target.addcmul_(next_log_density, temperature, value=-1)
-        target = reward.addcmul(1 - terminated, target, value=settings.discount)
-        error = torch.sub(self._evaluate(observation, taken), target, out=self._value_gradient)
+            best = best.clip(max=settings.max_value)
+        target = reward + settings.discount * (1 - terminated) * (best - temperature * log_density[batch:])
+        error = self._evaluate(observation, taken) - target
         if settings.huber is not None:
-            error.clamp_(-settings.huber, settings.huber)
-        error.div_(batch)
+            error = error.clip(-settings.huber, settings.huber)
+        self._critics.output_gradient[:, 0] = error / batch
         self.critic_optimizer.step(self._critics.backward_to_weights())
         self.targets.lerp_(self.critics.weights, settings.polyak)
         if not actor:
             return
 
-        # Actor: the mean of temperature * log density - lower value.
+        # Actor: the mean of temperature * log density - the lower critic's value.
+        action, spread, weight = sampled[:, :batch], spread[:, :batch], temperature / batch
         first, second = self._evaluate(observation, action)
-        torch.le(first, second, out=self._value_gradient[0])
-        torch.gt(first, second, out=self._value_gradient[1])
-        by_action = self._critics.backward_to_inputs(slice(self.observations, -1)).div_(-batch)
+        self._critics.output_gradient[0], self._critics.output_gradient[1] = first <= second, first > second
+        by_action, by_mean = self._critics.backward_to_inputs()[n:] / -batch, 0
         if penalty is not None:
-            penalty_by_action, penalty_by_mean = _differentiate(penalty, observation, action, mean[:, :batch])
+            penalty_by_action, by_mean = _differentiate(penalty, observation, action, mean[:, :batch])
             by_action += penalty_by_action
-        weight = temperature / batch
-        by_raw = torch.addcmul(by_action, by_action * action, action, value=-1, out=self._mean_gradient)
-        by_raw.addcmul_(action, weight, value=2)
-        by_log_std = (by_raw * offset[:, :batch]).sub_(weight)
-        share = share[:, :batch]
-        torch.mul(by_log_std, share.addcmul(share, share, value=-1), out=self._spread_gradient)
-        self._spread_gradient.mul_(settings.log_std[1] - settings.log_std[0])
-        if penalty is not None:
-            self._mean_gradient += penalty_by_mean
+        by_raw = by_action * (1 - action * action) + 2 * weight * action
+        by_log_std = by_raw * offset[:, :batch] - weight
+        low, high = settings.log_std
+        self._actor.output_gradient[0, :m] = by_raw + by_mean
+        self._actor.output_gradient[0, m:] = by_log_std * (1 - spread * spread) * ((high - low) / 4)
         gradient = self._actor.backward_to_weights()
         self.actor_optimizer.step(gradient if actor_gradient is None else gradient.add_(actor_gradient))
 
         # Temperature: it rises while the entropy is under its target.
-        self.temperature_optimizer.step(-self.target_entropy - log_density.mean(0, keepdim=True))
+        arrays.view(self._temperature_gradient)[0] = log_density[:batch].sum() / -batch - self.target_entropy
+        self.temperature_optimizer.step(self._temperature_gradient)
         if settings.max_temperature is not None:
-            self.log_temperature.clamp_(max=math.log(settings.max_temperature))
+            log_temperature[:] = log_temperature.clip(max=math.log(settings.max_temperature))
 
     def state(self) -> State:
         """All that `restore` needs to go on exactly as this agent would."""
@@ -171,22 +168,22 @@ class Agent:
     def _optimizers(self) -> tuple[Adam, Adam, Adam]:
         return self.actor_optimizer, self.critic_optimizer, self.temperature_optimizer
 
-    def _evaluate(self, observation: Tensor, action: Tensor, layers: list[Tensor] | None = None) -> Tensor:
-        self._critic_observation.copy_(observation)
-        self._critic_action.copy_(action)
-        self._critics.forward(layers)
-        return self._values
+    def _evaluate(self, observation: Array, action: Array, layers: list[Tensor] | None = None) -> Array:
+        self._critics.inputs[: self.observations], self._critics.inputs[self.observations :] = observation, action
+        return self._critics.forward(layers)[:, 0]
 
-    def _log_std(self, share: Tensor) -> Tensor:
+    def _log_std(self, spread: Array) -> Array:
+        """From [-1, 1] onto the allowed range."""
         low, high = self.settings.log_std
-        return (share * (high - low)).add_(low)
+        return spread * ((high - low) / 2) + (high + low) / 2
 
-    def _noise(self, like: Tensor) -> Tensor:
-        return torch.randn(like.shape, generator=self.generator, device=like.device)
+    def _noise(self, columns: int) -> Array:
+        return arrays.view(self._noises[columns].normal_(generator=self.generator))
 
 
-def _differentiate(penalty: Penalty, observation: Tensor, action: Tensor, mean: Tensor) -> tuple[Tensor, Tensor]:
-    leaves = action.T.clone().requires_grad_(), mean.T.clone().requires_grad_()
+def _differentiate(penalty: Penalty, *inputs: Array) -> tuple[Array, Array]:
+    observation, action, mean = (torch.as_tensor(columns).T for columns in inputs)
+    leaves = action.clone().requires_grad_(), mean.clone().requires_grad_()
     with torch.enable_grad():
-        by_action, by_mean = torch.autograd.grad(penalty(observation.T, *leaves), leaves, materialize_grads=True)
-    return by_action.T, by_mean.T
+        by_action, by_mean = torch.autograd.grad(penalty(observation, *leaves), leaves, materialize_grads=True)
+    return arrays.view(by_action.T), arrays.view(by_mean.T)

@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from proofshield.checkpoint import State
+from proofshield.sac.arrays import library, view
 
 
 def pack(observation: Tensor, action: Tensor, reward: Tensor, terminated: Tensor, following: Tensor) -> Tensor:
@@ -32,7 +33,7 @@ class ReplayBuffer:
         """Store one transition. A time-out is not `terminated`: the value after it still counts."""
         row = np.concatenate([observation, action, (reward, terminated), after], dtype=np.float32)
         self._reserve(1)
-        self._storage[self._added % self.capacity] = torch.from_numpy(row)
+        view(self._storage)[self._added % self.capacity] = library(self._storage.device).asarray(row)
         self._added += 1
 
     def extend(self, rows: Tensor) -> None:

@@ -11,6 +11,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
+from proofshield.sac.arrays import Array, view
+
 _relu_backward = torch.ops.aten.threshold_backward.grad_input
 
 
@@ -44,17 +46,17 @@ class Pass:
     def __init__(self, networks: Networks, batch: int, learning: int = 0) -> None:
         count, (first, *hidden, last), new = networks.count, networks.sizes, networks.weights.new_ones
         padded = [new(first + 1, batch).expand(count, -1, -1), *(new(count, width + 1, batch) for width in hidden)]
-        self.inputs = padded[0][0, :-1]
+        self._outputs, output_gradient = new(count, last, batch), new(count, last, learning)
+        self.inputs: Array = view(padded[0][0, :-1])
         """(inputs, batch). Fill it before `forward`."""
-        self.outputs = new(count, last, batch)
-        self.output_gradient = new(count, last, learning)
-        """Fill it before either backward pass."""
+        self.output_gradient: Array = view(output_gradient)
+        """(count, outputs, learning). Fill it before either backward pass."""
         self.gradient = torch.zeros_like(networks.weights)
 
         self._layers = networks.layers
         self._padded = padded
         self._hidden = [(before, after[:, :-1], after) for before, after in pairwise(padded)]
-        deltas = [*(new(count, width, learning) for width in hidden), self.output_gradient]
+        deltas = [*(new(count, width, learning) for width in hidden), output_gradient]
         self._backward = [
             (layer[..., :-1].mT, above, below, values[:, :-1, :learning])
             for layer, (below, above), values in zip(networks.layers[1:], pairwise(deltas), padded[1:], strict=True)
@@ -63,15 +65,15 @@ class Pass:
             (delta, values[..., :learning].mT, gradient)
             for delta, values, gradient in zip(deltas, padded, networks.split(self.gradient), strict=True)
         ]
-        self._first_delta = deltas[0]
+        self._first = networks.layers[0][..., :-1].mT, deltas[0]
 
-    def forward(self, layers: Sequence[Tensor] | None = None) -> Tensor:
+    def forward(self, layers: Sequence[Tensor] | None = None) -> Array:
         """Return (count, outputs, batch), under other `layers` if given."""
         layers = layers or self._layers
         for layer, (before, after, whole) in zip(layers, self._hidden, strict=False):
             torch.bmm(layer, before, out=after)
             whole.relu_()
-        return torch.bmm(layers[-1], self._padded[-1], out=self.outputs)
+        return view(torch.bmm(layers[-1], self._padded[-1], out=self._outputs))
 
     def backward_to_weights(self) -> Tensor:
         """Return the gradient, shaped like the networks' `weights`."""
@@ -80,10 +82,10 @@ class Pass:
             torch.bmm(delta, values, out=gradient)
         return self.gradient
 
-    def backward_to_inputs(self, rows: slice) -> Tensor:
-        """Return the gradient for some `rows` of `inputs`, summed over the networks."""
+    def backward_to_inputs(self) -> Array:
+        """Return the gradient of `inputs`, summed over the networks."""
         self._propagate()
-        return torch.bmm(self._layers[0][..., rows].mT, self._first_delta).sum(0)
+        return view(torch.bmm(*self._first)).sum(0)
 
     def _propagate(self) -> None:
         for transposed, above, below, values in self._backward:
