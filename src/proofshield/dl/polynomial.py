@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from functools import reduce
+from heapq import heappop, heappush
 
 from proofshield.dl import syntax as s
 
@@ -34,9 +35,11 @@ Monomial = tuple[Atom, ...]
 
 def exponent(term: s.Term) -> int | None:
     """The value of an exponent, if it is a whole number that is small enough to multiply out."""
-    if not all(isinstance(node, s.Number | s.Neg | s.Arith) for node in s.walk(term)):
+    if not isinstance(term, s.Number) and not all(
+        isinstance(node, s.Number | s.Neg | s.Arith) for node in s.walk(term)
+    ):
         return None
-    value = Polynomial.of(term).constant()
+    value = term.value if isinstance(term, s.Number) else Polynomial.of(term).constant()
     return int(value) if value is not None and value.denominator == 1 and abs(value) <= MAX_EXPONENT else None
 
 
@@ -111,20 +114,19 @@ class Polynomial:
 
     def divide(self, divisors: Sequence[Polynomial]) -> tuple[list[Polynomial], Polynomial]:
         """Quotients and a remainder, such that `self = sum(quotient * divisor) + remainder`."""
-        quotients = [Polynomial() for _ in divisors]
+        quotients: list[list[tuple[Monomial, Fraction]]] = [[] for _ in divisors]
         leads = [(i, min(divisor.terms, key=_order)) for i, divisor in enumerate(divisors) if divisor]
-        rest, irreducible = self, set()
-        while candidates := rest.terms.keys() - irreducible:
-            top = min(candidates, key=_order)
+        rest, pending = dict(self.terms), sorted(map(_order, self.terms))
+        while pending:
+            _, top = heappop(pending)
             for i, lead in leads:
-                if (factor := _without(top, lead)) is not None:
-                    step = Polynomial([(factor, rest.terms[top] / divisors[i].terms[lead])])
-                    quotients[i] += step
-                    rest -= step * divisors[i]
-                    break
-            else:
-                irreducible.add(top)
-        return quotients, rest
+                if rest[top] and (factor := _without(top, lead)) is not None:
+                    quotients[i].append((factor, scale := rest[top] / divisors[i].terms[lead]))
+                    for monomial, coefficient in divisors[i].terms.items():
+                        if (product := tuple(sorted(monomial + factor))) not in rest:
+                            heappush(pending, _order(product))
+                        rest[product] = rest.get(product, 0) - scale * coefficient
+        return list(map(Polynomial, quotients)), Polynomial(rest.items())
 
     def term(self) -> s.Term:
         summands = [_monomial_term(m, self.terms[m]) for m in sorted(self.terms, key=_order)]

@@ -12,7 +12,7 @@ from proofshield.dl.printer import show
 from proofshield.verify.explain import explain_failure, explain_witness
 from proofshield.verify.kernel import odes
 from proofshield.verify.kernel.fragment import Unsupported
-from proofshield.verify.kernel.goals import Goal
+from proofshield.verify.kernel.goals import Goal, Obligation
 from proofshield.verify.kernel.proof import Proof, check, start
 from proofshield.verify.kernel.solver import Solver
 from proofshield.verify.search.arithmetic import LEAST_SECONDS, Arithmetic, Stuck
@@ -24,15 +24,21 @@ _FULL_REACH = 2
 
 
 def judge(entry: s.Entry, timeout: float, report: Callable[[str], None]) -> Verdict:
-    """`report` is told where the proof is stuck after each search, in case this call is cut short."""
+    """`report` is told where the proof is stuck, in case this call is cut short."""
     verdict = Verdict(entry.name, "unknown", 0.0, "")
     try:
         goal = start(entry.problem)
     except Unsupported as error:
         return replace(verdict, status="unsupported", detail=f"{place(entry.path, error.at)}: {error.construct}")
+
+    def remark(task: Obligation) -> None:
+        if effort == 0:
+            report(explain_failure(Stuck(task), entry))
+
     with closing(Solver(time.monotonic() + timeout)) as solver:
+        arithmetic = Arithmetic(solver, remark)
         for effort in count():
-            arithmetic = Arithmetic(solver, LEAST_SECONDS * 3**effort)
+            arithmetic.seconds, arithmetic.gave_up = LEAST_SECONDS * 3**effort, False
             try:
                 proof = Prover(arithmetic, min(effort, _FULL_REACH)).prove(goal)
             except Stuck as stuck:

@@ -67,6 +67,20 @@ def barrier(goal: Invariance, order: int) -> list[Task]:
     ]
 
 
+def separately(goal: Invariance) -> list[Task]:
+    """A conjunction or disjunction that holds at the start stays true if each operand that holds then does."""
+    ode, post = parts_of(goal)
+    if not isinstance(post, s.And | s.Or):
+        raise Refused("neither a conjunction nor a disjunction")
+    return [initially(goal), *(goal.assuming(operand).showing(s.Box(ode, operand)) for operand in post.operands)]
+
+
+def initially(goal: Goal) -> Obligation:
+    """P holds at the start."""
+    post = parts_of(goal)[1]
+    return at_start(goal).showing(post, "the ODE's invariant holds at its start").obligation(post)
+
+
 def parts_of(goal: Goal) -> tuple[s.ODE, s.Formula]:
     if isinstance(goal.claim, s.Box) and isinstance(goal.claim.program, s.ODE):
         return goal.claim.program, goal.claim.body
@@ -103,8 +117,7 @@ def _premises(goal: Goal, *terms: s.Term) -> list[Task]:
     for _ in ode.equations:
         reached = reached.union(*(s.names(equation) for equation in ode.equations if equation.name in reached))
     rates = [equation for equation in ode.equations if equation.name in reached]
-    first = at_start(goal).showing(post, "the ODE's invariant holds at its start").obligation(post)
-    return [first, *during(goal).divisors(*sides, *terms, *rates)]
+    return [initially(goal), *during(goal).divisors(*sides, *terms, *rates)]
 
 
 def _derivative(p: Polynomial, ode: s.ODE) -> Polynomial:

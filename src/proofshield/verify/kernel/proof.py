@@ -15,8 +15,8 @@ from proofshield.verify.kernel.solver import Solver
 Rule = Callable[..., list[Task]]
 _RULES: dict[type, set[Rule]] = {
     Goal: {rules.decompose, rules.pick, rules.induct, rules.translate, odes.solve, odes.weaken, odes.cut},
-    Invariance: {odes.darboux, odes.barrier, odes.solve},
-    Obligation: {rules.split, rules.cases, rules.hide, rules.change_variables, rules.expand},
+    Invariance: {odes.darboux, odes.barrier, odes.separately, odes.solve},
+    Obligation: {rules.split, rules.cases, rules.narrow, rules.hide, rules.change_variables, rules.expand},
 }
 
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from proofshield.dl import syntax as s
@@ -14,7 +15,7 @@ _LARGEST_VALUE = 200
 
 
 def decompose(goal: Goal) -> list[Task]:
-    """Remove the outermost operator, where that loses nothing: ∧R, ->R, ∀R, [:=], and the axioms of `unfold`."""
+    """Remove the outermost operator, where that loses nothing: AndR, ImplyR, AllR, [:=], and the axioms of `unfold`."""
     match goal.claim:
         case s.And(operands):
             return [goal.showing(operand) for operand in operands]
@@ -44,7 +45,7 @@ def decompose(goal: Goal) -> list[Task]:
 
 
 def pick(goal: Goal, index: int) -> list[Task]:
-    """∨R: show one operand of a disjunction, assuming that the others are false."""
+    """OrR: show one operand of a disjunction, assuming that the others are false."""
     if not isinstance(goal.claim, s.Or):
         raise Refused("not a disjunction")
     others = list(goal.claim.operands)
@@ -71,7 +72,7 @@ def translate(goal: Goal) -> list[Task]:
 
 
 def split(task: Obligation) -> list[Task]:
-    """∧R and ->R."""
+    """AndR and ImplyR."""
     match task.claim:
         case s.And(operands):
             return [replace(task, claim=operand) for operand in operands]
@@ -80,9 +81,18 @@ def split(task: Obligation) -> list[Task]:
     raise Refused("nothing to split")
 
 
-def cases(task: Obligation, condition: s.Formula) -> list[Task]:
-    """The condition holds or it does not."""
-    return [replace(task, facts=(*task.facts, case)) for case in (condition, s.Not(condition))]
+def cases(task: Obligation, index: int) -> list[Task]:
+    """OrL: one task for each operand of the fact with this index, which is a disjunction."""
+    if not isinstance(fact := task.facts[index], s.Or):
+        raise Refused("not a disjunction")
+    return [replace(task, facts=(*task.facts[:index], case, *task.facts[index:][1:])) for case in fact.operands]
+
+
+def narrow(task: Obligation, index: int) -> list[Task]:
+    """Show one operand of a disjunction."""
+    if not isinstance(task.claim, s.Or):
+        raise Refused("not a disjunction")
+    return [replace(task, claim=task.claim.operands[index])]
 
 
 def hide(task: Obligation, kept: tuple[int, ...]) -> list[Task]:
@@ -109,9 +119,15 @@ def expand(task: Obligation, equation: int | None) -> list[Task]:
     zero = None if equation is None else task.facts[equation]
     if zero is not None and not (isinstance(zero, s.Compare) and zero.op == "="):
         raise Refused("not an equation")
+    facts = tuple(fact if fact is zero else _expanded(fact, zero) for fact in task.facts)
+    return [replace(task, facts=facts, claim=_expanded(task.claim, zero))]
+
+
+@lru_cache(maxsize=4096)
+def _expanded(formula: s.Formula, zero: s.Compare | None) -> s.Formula:
     divisors = [Polynomial.of(s.Arith("-", zero.left, zero.right))] if zero else []
 
-    def rewrite(node: Any) -> Any:
+    def rewrite(node: s.Node) -> Any:
         if isinstance(node, s.Compare):
             return s.Compare(node.op, reduced(s.Arith("-", node.left, node.right)), ZERO, at=node.at)
         if isinstance(node, s.Call):
@@ -121,5 +137,5 @@ def expand(task: Obligation, equation: int | None) -> list[Task]:
     def reduced(term: s.Term) -> s.Term:
         return Polynomial.of(rewrite(term)).divide(divisors)[1].term()
 
-    facts = tuple(fact if fact is zero else rewrite(fact) for fact in task.facts)
-    return [replace(task, facts=facts, claim=rewrite(task.claim))]
+    expanded: s.Formula = rewrite(formula)
+    return expanded

@@ -25,8 +25,8 @@ def _nlsat(**options: Any) -> Any:
 STRATEGIES: dict[str, Callable[[], Any]] = {
     "nlsat": _nlsat,
     "linearize": lambda: z3.Then("simplify", "propagate-values", "solve-eqs", "smt").solver(),
-    **{f"order {n}": (lambda n=n: _nlsat(variable_ordering_strategy=n)) for n in range(1, 6)},  # type: ignore[misc]
-    **{f"shuffle {n}": (lambda n=n: _nlsat(shuffle_vars=True, reorder=False, seed=n)) for n in range(1, 9)},  # type: ignore[misc]
+    "brown": lambda: _nlsat(variable_ordering_strategy=1),
+    "occurrences": lambda: _nlsat(variable_ordering_strategy=3),
     "quantifiers": lambda: z3.Then("simplify", "purify-arith", "elim-term-ite", "nlqsat").solver(),
     "instantiate": z3.Solver,
 }

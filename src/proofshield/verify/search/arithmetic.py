@@ -1,7 +1,7 @@
 """Proving obligations: choosing the facts that matter, splitting cases, and trying Z3's strategies in turn."""
 
-from collections.abc import Mapping
-from types import MappingProxyType
+from collections.abc import Callable
+from contextlib import suppress
 
 from proofshield.dl import syntax as s
 from proofshield.verify.kernel import rules, smt
@@ -11,52 +11,63 @@ from proofshield.verify.kernel.solver import Answer, Solver
 from proofshield.verify.search.symmetry import Symmetry, find_symmetry
 
 Facts = tuple[s.Formula, ...]
-LEAST_SECONDS = 0.03
+LEAST_SECONDS = 0.05
 # Each strategy, with its share of the time for a query.
-_STRATEGIES = (("nlsat", 1.0), ("linearize", 0.3), ("order 3", 0.3), ("shuffle 3", 0.2))
+_STRATEGIES = (("nlsat", 1.0), ("brown", 0.7), ("linearize", 0.3), ("occurrences", 0.2))
 _QUANTIFIED = (("quantifiers", 1.0), ("instantiate", 0.3))
+_MANY_SYMBOLS = 7
 
 
 class Stuck(Exception):
     """A task was not proved. With `values`, they are a counterexample to it."""
 
-    def __init__(self, task: Task, values: Mapping[str, str] = MappingProxyType({}), advice: str = "") -> None:
-        self.task, self.values, self.advice = task, dict(values), advice
+    def __init__(self, task: Task, values: dict[str, str] | None = None, advice: str = "") -> None:
+        self.task, self.values, self.advice = task, values or {}, advice
 
 
 class Arithmetic:
-    """Gives each query `seconds` of CPU time. `gave_up` tells whether more might have helped."""
+    """Gives each query `seconds` of CPU time, and sets `gave_up` when more might have helped.
 
-    def __init__(self, solver: Solver, seconds: float) -> None:
-        self.solver, self.seconds = solver, seconds
-        self.gave_up = False
+    `on_hard` hears of each obligation that Z3 does not settle at once.
+    """
 
-    def prove(self, task: Obligation) -> Proof:
+    def __init__(self, solver: Solver, on_hard: Callable[[Obligation], None]) -> None:
+        self.solver, self._on_hard = solver, on_hard
+        self.seconds, self.gave_up = LEAST_SECONDS, False
+        self._proofs: dict[tuple[str, ...], Proof] = {}
+
+    def prove(self, task: Obligation, *kept: int) -> Proof:
+        """`kept` are the indices of facts that are known to matter."""
         if self.solver.has_shown(task.facts, task.claim):
             return Proof()
         if isinstance(task.claim, s.And | s.Implies):
-            return Proof(rules.split, (), tuple(self.prove(part) for part in _obligations(rules.split(task))))
-        return self._select(task, [])
+            return Proof(rules.split, (), tuple(self.prove(part, *kept) for part in _obligations(rules.split(task))))
+        key = tuple(map(self.solver.text, (*task.facts, task.claim)))
+        if key not in self._proofs:
+            self._proofs[key] = self._by_cases(task) or self._select(task, [*kept])
+        return self._proofs[key]
 
-    def ask(self, facts: Facts, claim: s.Formula, probes: Facts = (), briefly: bool = False) -> Answer:
-        """The first answer that any strategy gives. `briefly` tries only the best one."""
-        strategies = _QUANTIFIED if any(map(self._is_quantified, (*facts, claim))) else _STRATEGIES
-        for strategy, share in strategies[:1] if briefly else strategies:
+    def ask(self, facts: Facts, claim: s.Formula, probes: Facts = ()) -> Answer:
+        """The first answer that any strategy gives."""
+        for strategy, share in self._strategies(*facts, claim):
             answer = self.solver.refute(facts, claim, strategy, max(LEAST_SECONDS, self.seconds * share), probes)
             if answer.satisfiable is not None:
                 return answer
-        self.gave_up |= not briefly
+        self.gave_up = True
         return answer
 
     def _select(self, task: Obligation, kept: list[int]) -> Proof:
         """Add to the kept facts only those that a counterexample breaks, the most closely related first."""
+        stale = self._stale(task)
         while True:
             rest = [index for index in range(len(task.facts)) if index not in kept]
             facts, probes = (tuple(task.facts[index] for index in part) for part in (kept, rest))
-            answer = self.ask(facts, task.claim, probes, briefly=True)
-            if answer.satisfiable is None and (symmetry := find_symmetry(task, kept)):
-                return self._by_symmetry(task, kept, symmetry)
+            strategy, _ = self._strategies(*facts, task.claim)[0]
+            answer = self.solver.refute(facts, task.claim, strategy, LEAST_SECONDS, probes)
             if answer.satisfiable is None:
+                if symmetry := find_symmetry(task, kept):
+                    return self._by_symmetry(task, kept, symmetry)
+                self._on_hard(task)
                 answer = self.ask(facts, task.claim, probes)
             if answer.satisfiable is None and rest:
                 kept = [*kept, *rest]
@@ -66,8 +77,27 @@ class Arithmetic:
                 raise Stuck(task, answer.values)
             else:
                 known = set().union(*map(self._symbols, (*facts, task.claim)))
-                distances = {rest[index]: self._distance(probes[index], known) for index in answer.unmet}
+                distances = {rest[index]: self._distance(probes[index], known, stale) for index in answer.unmet}
                 kept = [*kept, *(index for index, far in distances.items() if far == min(distances.values()))]
+
+    def _by_cases(self, task: Obligation) -> Proof | None:
+        """Prove a large disjunction from the latest disjunctive fact, each case of which should give one operand."""
+        found = [index for index, fact in enumerate(task.facts) if isinstance(fact, s.Or)]
+        # A disjunction without a place in the file comes from a rule, and mirrors no fact.
+        if not found or not isinstance(task.claim, s.Or) or task.claim.at is None:
+            return None
+        if len(self._symbols(task.claim)) < _MANY_SYMBOLS:
+            return None
+        proofs = []
+        for number, case in enumerate(_obligations(rules.cases(task, found[-1]))):
+            for index in sorted(range(len(task.claim.operands)), key=lambda index: index != number):
+                with suppress(Stuck):
+                    (narrowed,) = _obligations(rules.narrow(case, index))
+                    proofs.append(Proof(rules.narrow, (index,), (self.prove(narrowed, found[-1]),)))
+                    break
+            else:
+                return None
+        return Proof(rules.cases, (found[-1],), tuple(proofs))
 
     def _by_symmetry(self, task: Obligation, kept: list[int], symmetry: Symmetry) -> Proof:
         round_trip, moved = _obligations(rules.change_variables(task, symmetry.old, symmetry.new))
@@ -80,15 +110,31 @@ class Arithmetic:
         rest = Proof(rules.expand, (symmetry.equation,), (rest,))
         return Proof(rules.change_variables, (symmetry.old, symmetry.new), (self.prove(round_trip), rest))
 
-    def _distance(self, fact: s.Formula, known: set[str]) -> tuple[bool, bool, int]:
+    def _distance(self, fact: s.Formula, known: set[str], stale: set[str]) -> tuple[bool, bool, bool, int]:
         symbols = self._symbols(fact)
-        return self._is_quantified(fact), symbols.isdisjoint(known), len(symbols - known)
+        new = symbols - known
+        return self._is_quantified(fact), not new.isdisjoint(stale), new == symbols, len(new)
+
+    def _stale(self, task: Obligation) -> set[str]:
+        """Earlier values of variables, where no fact relates them to anything later."""
+        numbers: dict[str, int] = {}
+        related = set()
+        for formula in (*task.facts, task.claim):
+            here = {name: int(n) for name in self._symbols(formula) if (n := name.partition("#")[2]).isdecimal()}
+            related |= {name for name in here if here[name] < max(here.values())}
+            numbers |= here
+        latest = {name.partition("#")[0]: name for name in sorted(numbers, key=numbers.__getitem__)}
+        return numbers.keys() - related - set(latest.values())
+
+    def _strategies(self, *formulas: s.Formula) -> tuple[tuple[str, float], ...]:
+        return _QUANTIFIED if any(map(self._is_quantified, formulas)) else _STRATEGIES
 
     def _symbols(self, formula: s.Formula) -> set[str]:
         return set(smt.symbols(self.solver.text(formula)))
 
     def _is_quantified(self, formula: s.Formula) -> bool:
-        return "#b" in self.solver.text(formula)
+        text = self.solver.text(formula)
+        return "(forall " in text or "(exists " in text
 
 
 def _obligations(tasks: list[Task]) -> list[Obligation]:

@@ -1,12 +1,17 @@
 """Guessing invariants, from annotations, from what is known and wanted, and from the shape of an ODE."""
 
 from collections.abc import Iterator
+from fractions import Fraction
+from itertools import combinations_with_replacement, islice
 
 from proofshield.dl import syntax as s
-from proofshield.dl.polynomial import ZERO, Polynomial
+from proofshield.dl.polynomial import ZERO, Atom, Polynomial
 from proofshield.verify.kernel.goals import Goal
 from proofshield.verify.kernel.odes import NEGATED
 from proofshield.verify.kernel.translate import value
+from proofshield.verify.search.algebra import dependencies
+
+_MOST_MONOMIALS = 400
 
 
 def is_plain(formula: s.Formula) -> bool:
@@ -89,3 +94,18 @@ def signs(ode: s.ODE) -> Iterator[s.Formula]:
     for equation in ode.equations:
         if not isinstance(equation.value, s.Var | s.Number):
             yield from (s.Compare(op, equation.value, ZERO) for op in (">=", "<="))
+
+
+def conserved(ode: s.ODE) -> Iterator[s.Formula]:
+    """That the ODE's polynomial first integrals of low degree keep their values."""
+    field = {equation.name: Polynomial.of(equation.value) for equation in ode.equations}
+    moving = [Atom.of(s.Var(name)) for name in field]
+    atoms = sorted({*moving, *(a for rate in field.values() for a in rate.atoms() if isinstance(a.term, s.Var))})
+    monomials = (m for degree in range(1, 5) for m in combinations_with_replacement(atoms, degree) if {*m} & {*moving})
+    basis = [Polynomial([(monomial, Fraction(1))]) for monomial in islice(monomials, _MOST_MONOMIALS)]
+    leads: list[Polynomial] = []
+    for weights in dependencies([p.derivative(field) for p in basis]):
+        if basis[max(weights)].divide(leads)[1]:  # Otherwise it is most likely a multiple of an earlier one.
+            leads.append(basis[max(weights)])
+            integral = sum((basis[i] * Polynomial.number(weight) for i, weight in weights.items()), Polynomial()).term()
+            yield s.Compare("=", integral, s.Call("old", (integral,)))

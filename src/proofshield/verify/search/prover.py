@@ -9,7 +9,7 @@ from proofshield.dl import syntax as s
 from proofshield.dl.polynomial import ZERO, NotSmooth, Polynomial
 from proofshield.verify.kernel import odes, rules
 from proofshield.verify.kernel.fragment import Refused
-from proofshield.verify.kernel.goals import Goal, Obligation, Task
+from proofshield.verify.kernel.goals import Goal, Invariance, Obligation, Task
 from proofshield.verify.kernel.proof import Proof, Rule
 from proofshield.verify.search import candidates
 from proofshield.verify.search.arithmetic import Arithmetic, Stuck
@@ -27,6 +27,8 @@ class Prover:
         """A proof, or `Stuck` at the task where the most natural attempt ended."""
         if isinstance(task, Obligation):
             return self.arithmetic.prove(task)
+        if isinstance(task, Invariance):
+            return self._keep(task)
         match task.claim:
             case s.Box(s.Loop() as loop, post):
                 return _first(task, self._loop_attempts(task, loop, post))
@@ -79,9 +81,11 @@ class Prover:
         """Cut in each guess that can be proved, which may help with the others, until the domain gives the claim."""
         ode, post = odes.parts_of(goal)
         stated = candidates.annotated(ode, goal)
-        batches = [stated, candidates.wanted(post)]
+        wanted = candidates.wanted(post)
+        batches = [stated, wanted] if self.reach or not stated else [stated]
         if self.reach:
-            batches.append(list(candidates.relaxed(batches[1] + candidates.known(goal, s.written(ode)))))
+            batches.append(list(candidates.conserved(ode)))
+            batches.append(list(candidates.relaxed(wanted + candidates.known(goal, s.written(ode)))))
             batches.append(list(candidates.signs(ode)))
         cuts: list[tuple[s.Formula, Proof]] = []
         failures: dict[s.Formula, Stuck] = {}
@@ -118,8 +122,8 @@ class Prover:
             guess = pending.pop(0)
             try:
                 kept, narrowed = odes.cut(goal, guess)
-                assert isinstance(kept, Goal) and isinstance(narrowed, Goal)
-                cuts.append((guess, self._keep(kept)))
+                assert isinstance(narrowed, Goal)
+                cuts.append((guess, self.prove(kept)))
                 failures.pop(guess, None)
                 goal, idle = narrowed, 0
             except Refused as refusal:
@@ -130,11 +134,12 @@ class Prover:
                 idle += 1
         return goal
 
-    def _keep(self, goal: Goal) -> Proof:
+    def _keep(self, goal: Invariance) -> Proof:
         """Prove that the ODE keeps its postcondition."""
         ode, post = odes.parts_of(goal)
-        self.prove(odes.at_start(goal).showing(post, "the ODE's invariant holds at its start"))
+        self.prove(odes.initially(goal))
         attempts = [partial(self._by, odes.darboux, goal, cofactor) for cofactor in _cofactors(ode, post)]
+        attempts.append(partial(self._by, odes.separately, goal))
         attempts += [partial(self._by, odes.barrier, goal, order) for order in range(1, 3 + self.reach)]
         return _first(goal, [*attempts, partial(self._by, odes.solve, goal)])
 
