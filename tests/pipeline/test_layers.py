@@ -1,9 +1,12 @@
+import re
+import shlex
 from pathlib import Path
 
 import pytest
 
 from proofshield.errors import ProofshieldError
 from proofshield.pipeline.layers import load_config
+from proofshield.pipeline.location import ROOT
 
 FILE = "# réglages\ntasks:\n  cacc:\n    ljsl:\n      sac: {learning_rate: 3e-4}\n"
 
@@ -36,6 +39,14 @@ def test_a_later_layer_chooses_the_tasks_and_keeps_their_settings():
     config = load_config([write("a.yaml", "tasks: [mine]")], ["tasks={mine: {seeds: [4]}}"])
     assert config.runs() == [("mine", "sac", 4)]
     assert config.tasks["mine"].ljsl.steps == 7
+
+
+def test_each_override_in_the_docs_takes_effect():
+    pages = "".join(path.read_text() for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")])
+    examples = re.findall(r"^proofshield run .*--config (.*)", pages, re.MULTILINE)
+    assert len(examples) >= 4
+    for example in examples:
+        assert load_config([], shlex.split(example, comments=True)) != load_config()
 
 
 def test_seeds_hold_for_every_task():

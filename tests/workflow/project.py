@@ -24,7 +24,7 @@ class Project:
 
     def start(self, *arguments, program=("proofshield", "run"), **environment):
         return subprocess.Popen(
-            [Path(sys.executable).with_name(program[0]), *program[1:], *arguments],
+            [Path(sys.executable).parent / program[0], *program[1:], *arguments],
             cwd=self.root,
             env=os.environ | {"PYTHONPATH": str(self.root / "src")} | environment,
             stdout=subprocess.PIPE,

@@ -114,6 +114,8 @@ class Plan:
             self._add("pretrain", pretraining, start | {"method": "pretraining"}, modules)
             stage = "train_crabs" if method in CRABS_METHODS else "train_baseline"
             job = start | task.model_dump(mode="json", include={"crabs"})
+            if method in CRABS_METHODS:
+                job["device"] = "cpu"  # its many small, dependent operations have no GPU path
             policy = pretraining.replace("run.json", "agent.pt")
             return self._add(stage, output, job, modules, pretraining=[pretraining], policy=[policy])
 

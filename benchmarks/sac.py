@@ -1,0 +1,69 @@
+"""Our SAC beside Stable-Baselines3 and SBX: speed, and what each has learned after equal steps.
+
+Needs the `peers` extra. Each job is a fresh process on one core, and the libraries take turns within a round.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+from statistics import mean, median
+
+LIBRARIES = ["proofshield", "stable_baselines3", "sbx"]
+
+
+def job(library, env, width, batch, steps, seed):
+    worker = Path(__file__).with_name("sac_worker.py")
+    command = [sys.executable, worker, library, env, *map(str, (width, batch, steps, seed))]
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines()[-1])
+
+
+def matrix_multiply_limit(width, batch):
+    """Steps a second if an update were only its 16 products of a hidden layer with a batch."""
+    import torch
+
+    torch.set_num_threads(1)
+    weights, values, result = torch.randn(width, width), torch.randn(width, batch), torch.empty(width, batch)
+    best = float("inf")
+    for _ in range(20):
+        start = time.process_time()
+        for _ in range(16 * 4):
+            torch.mm(weights, values, out=result)
+        best = min(best, (time.process_time() - start) / 4)
+    return 1 / best
+
+
+def compare(env, width, batch, steps, rounds, libraries=LIBRARIES):
+    results = [{library: job(library, env, width, batch, steps, seed) for library in libraries} for seed in range(rounds)]
+    print(f"\n{env}, {width}x{width}, batch {batch}, {steps:,} steps, seeds 0 to {rounds - 1}")
+    print(f"Matrix-multiply limit: {matrix_multiply_limit(width, batch):,.0f} steps/s\n")
+    print("| Library | Steps/s | Our speed-up | Whole job, s | Our speed-up | Peak MB | Return, by seed | Mean |")
+    print("| --- " * 8 + "|")
+    for library in libraries:
+        pairs = [(result[library], result["proofshield"]) for result in results]
+        cells = [
+            library,
+            f"{median(it['steps_per_second'] for it, _ in pairs):,.0f}",
+            f"{median(ours['steps_per_second'] / it['steps_per_second'] for it, ours in pairs):.2f}",
+            f"{median(it['job_seconds'] for it, _ in pairs):.1f}",
+            f"{median(it['job_seconds'] / ours['job_seconds'] for it, ours in pairs):.2f}",
+            f"{max(it['megabytes'] for it, _ in pairs):.0f}",
+            ", ".join(f"{it['return']:.0f}" for it, _ in pairs),
+            f"{mean(it['return'] for it, _ in pairs):.0f}",
+        ]
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3)
+    rounds = parser.parse_args().rounds
+    compare("Pendulum-v1", 64, 128, 10_000, rounds)
+    compare("Pendulum-v1", 256, 256, 1_500, rounds)
+    compare("InvertedPendulum-v5", 64, 128, 10_000, rounds, LIBRARIES[:2])
+
+
+if __name__ == "__main__":
+    main()
