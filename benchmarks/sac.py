@@ -15,7 +15,7 @@ LIBRARIES = ["proofshield", "stable_baselines3", "sbx"]
 
 
 def job(library, env, width, batch, steps, seed):
-    worker = Path(__file__).with_name("sac_worker.py")
+    worker = Path(__file__).with_name("_sac_worker.py")
     command = [sys.executable, worker, library, env, *map(str, (width, batch, steps, seed))]
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines()[-1])
 
@@ -36,7 +36,9 @@ def matrix_multiply_limit(width, batch):
 
 
 def compare(env, width, batch, steps, rounds, libraries=LIBRARIES):
-    results = [{library: job(library, env, width, batch, steps, seed) for library in libraries} for seed in range(rounds)]
+    results = [
+        {library: job(library, env, width, batch, steps, seed) for library in libraries} for seed in range(rounds)
+    ]
     print(f"\n{env}, {width}x{width}, batch {batch}, {steps:,} steps, seeds 0 to {rounds - 1}")
     print(f"Matrix-multiply limit: {matrix_multiply_limit(width, batch):,.0f} steps/s\n")
     print("| Library | Steps/s | Our speed-up | Whole job, s | Our speed-up | Peak MB | Return, by seed | Mean |")
