@@ -47,6 +47,11 @@ class Barrier(nn.Module, ABC):
         return self.frame.centre + rays * (self.reach(rays) * (1 - 1e-5)).clamp(max=1)[:, None]
 
     @torch.no_grad()
+    def is_near_boundary(self, states: Tensor) -> Tensor:
+        """Tell which states lie at least 70% of the way to the boundary, or beyond it."""
+        return self.reach(states - self.frame.centre) < 1 / 0.7
+
+    @torch.no_grad()
     def sample(self, count: int, interior: float = 0.0) -> Tensor:
         """Draw states on the boundary, but for the first share `interior` of them, which lie inside."""
         # Rays of many lengths find the far crossings too, where a ray meets the boundary more than once.

@@ -10,8 +10,6 @@ from proofshield.crabs.ensemble import Ensemble, Transitions
 from proofshield.crabs.policy import Policy
 from proofshield.crabs.settings import CrabsSettings, Form
 
-_NEAR_BOUNDARY = 1.4
-
 
 class Forecast(NamedTuple):
     """What the model expects of one action in each state."""
@@ -57,6 +55,6 @@ class Certificate(nn.Module):
     def calibrate(self, held_out: Transitions, coverage: float) -> float:
         """Return the margin that would have covered the model's optimism on this share of steps near the boundary."""
         forecast, actual = self.forecast(held_out.states, held_out.actions), self.barrier(held_out.next_states)
-        near = self.barrier.reach(held_out.next_states - self.barrier.frame.centre) < _NEAR_BOUNDARY
+        near = self.barrier.is_near_boundary(held_out.next_states)
         errors = ((forecast.clearance - actual) / forecast.doubt)[near & (self.novelty(held_out.actions) < 0.01)]
         return max(0.0, float(errors.quantile(coverage))) if len(errors) else 0.0

@@ -1,5 +1,8 @@
 """The learned dynamics and reward."""
 
+import math
+from functools import reduce
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import torch
@@ -11,8 +14,15 @@ from proofshield.crabs.settings import ModelSettings
 
 _BATCH = 128
 _RATE = 5e-3
-_RIDGE = 1e-6
+_AFFINE_RIDGE = 1e-10
+_POLYNOMIAL_RIDGE = 1e-8
+_NETWORK_RIDGE = 1e-6
+_MAX_TERMS = 130
+_MAX_ROWS = 16_000
 _TINY = 1e-6
+_OUTLIERS = 10
+_LEVELS = 100
+_SATURATED = 0.15
 
 
 class Transitions(NamedTuple):
@@ -29,23 +39,30 @@ class Transitions(NamedTuple):
 
 
 class Ensemble(nn.Module):
-    """Each member is a linear model plus a network for what that misses, fitted to its own resample of the data."""
+    """Each member is a polynomial plus a network for what that misses, fitted to its own resample of the data.
+
+    Smooth mechanics is close to a cubic, which stays right much further from the data than a network does.
+    """
 
     def __init__(self, state_size: int, action_size: int, settings: ModelSettings) -> None:
         super().__init__()
         inputs, outputs, self.members = state_size + action_size, state_size + 1, settings.members
         self.networks = Perceptrons(self.members, [inputs, settings.width, settings.width, outputs])
+        self._degree = max(k for k in range(1, settings.degree + 1) if k == 1 or math.comb(inputs + k, k) <= _MAX_TERMS)
+        factors = torch.tensor(list(combinations_with_replacement(range(inputs + 1), self._degree)))
+        picks = nn.functional.one_hot(factors.T.flatten()).float()
+        self._picked, self._constant = picks[:, :-1].contiguous(), picks[:, -1:].contiguous()
+        self._is_affine = (factors < inputs).sum(1) <= 1
         self.mean = nn.Buffer(torch.zeros(inputs, 1))
         self.scale = nn.Buffer(torch.ones(inputs, 1))
         self.readout = nn.Buffer(torch.zeros(self.members, outputs, settings.width))
-        self.linear = nn.Buffer(torch.zeros(self.members, outputs, inputs))
-        self.offset = nn.Buffer(torch.zeros(self.members, outputs, 1))
+        self.coefficients = nn.Buffer(torch.zeros(self.members, outputs, len(factors)))
 
     def forward(self, states: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         """Return each member's change of state, (members, samples, state), and reward, (members, samples)."""
-        inputs = ((torch.cat([states.T, actions.T]) - self.mean) / self.scale).expand(self.members, -1, -1)
-        linear = torch.baddbmm(self.offset, self.linear, inputs)
-        outputs = torch.baddbmm(linear, self.readout, self.networks.features(inputs))
+        inputs = (torch.cat([states.T, actions.T]) - self.mean) / self.scale
+        polynomial = (self.coefficients.flatten(0, 1) @ self._monomials(inputs)).view(self.members, -1, len(states))
+        outputs = torch.baddbmm(polynomial, self.readout, self.networks.features(inputs.expand(self.members, -1, -1)))
         return outputs[:, :-1].mT, outputs[:, -1]
 
     def fit(self, data: Transitions, updates: int) -> None:
@@ -55,29 +72,52 @@ class Ensemble(nn.Module):
         self.mean.copy_(inputs.mean(0)[:, None])
         self.scale.copy_(inputs.std(0)[:, None] + _TINY)
         inputs = (inputs - self.mean.T) / self.scale.T
-        affine = nn.functional.pad(inputs, (0, 1), value=1.0).double()
-        resamples = torch.randint(len(inputs), (self.members, len(inputs)))
+        monomials = self._monomials(inputs.T).T.contiguous()
+        resamples = torch.randint(len(inputs), (self.members, min(len(inputs), _MAX_ROWS)))
 
-        residuals = targets - affine @ _ridge(affine, targets, 0)
+        affine = monomials[:, self._is_affine].double()
+        residuals = targets - affine @ _ridge(affine, targets, torch.full((affine.shape[1],), _AFFINE_RIDGE))
         self._train_features(inputs, (residuals / (residuals.std(0) + _TINY)).float(), resamples, updates)
 
-        features = self.networks.features(inputs.T.expand(self.members, -1, -1)).detach().mT
-        width = features.shape[-1]
+        width = self.readout.shape[-1]
+        penalties = torch.where(self._is_affine, _AFFINE_RIDGE, _POLYNOMIAL_RIDGE)
+        penalties = nn.functional.pad(penalties, (width, 0), value=_NETWORK_RIDGE)
+        with torch.no_grad():
+            features = self.networks.features(inputs[resamples].mT).mT
         for member, rows in enumerate(resamples):
-            weights = _ridge(torch.cat([features[member].double(), affine], dim=1)[rows], targets[rows], width).T
+            weights = _ridge(torch.cat([features[member], monomials[rows]], dim=1).double(), targets[rows], penalties).T
             require_finite(float(weights.float().sum()), "learned model")
-            self.readout[member], self.linear[member] = weights[:, :width], weights[:, width:-1]
-            self.offset[member] = weights[:, -1:]
+            self.readout[member], self.coefficients[member] = weights[:, :width], weights[:, width:]
+
+    @torch.no_grad()
+    def action_range(self, data: Transitions) -> tuple[Tensor, Tensor]:
+        """Return the least and greatest actions that the data shows often enough, short of any saturation.
+
+        A policy that strays into saturation gets no gradient to bring it back.
+        """
+        ordered = data.actions.sort(0).values
+        low, high = ordered[_OUTLIERS].clone(), ordered[-1 - _OUTLIERS].maximum(ordered[_OUTLIERS] + 1e-3)
+        rows = torch.randint(len(ordered), (64,)).repeat(_LEVELS)
+        for axis in range(len(low)):
+            levels, actions = torch.linspace(float(low[axis]), float(high[axis]), _LEVELS), data.actions[rows]
+            actions[:, axis] = levels.repeat_interleave(64)
+            changes = self.forward(data.states[rows], actions)[0].mean(0) / self.scale[: data.states.shape[1], 0]
+            response = changes.view(_LEVELS, 64, -1).diff(dim=0).norm(dim=2).mean(1)
+            live = (response >= _SATURATED * response.max()).nonzero()
+            low[axis], high[axis] = levels[live.min()], levels[live.max() + 1]
+        return low, high
+
+    def _monomials(self, columns: Tensor) -> Tensor:
+        return reduce(torch.mul, torch.addmm(self._constant, self._picked, columns).chunk(self._degree))
 
     def _train_features(self, inputs: Tensor, targets: Tensor, resamples: Tensor, updates: int) -> None:
         descent = Descent(self.parameters(), _RATE, updates, "model's loss")
         for _ in range(updates):
-            rows = resamples[:, torch.randint(len(inputs), (_BATCH,))]
+            rows = resamples[:, torch.randint(resamples.shape[1], (_BATCH,))]
             descent.step(nn.functional.smooth_l1_loss(self.networks(inputs[rows].mT), targets[rows].mT, beta=0.1))
 
 
-def _ridge(design: Tensor, targets: Tensor, penalised: int) -> Tensor:
-    """Solve least squares with a penalty on the first columns, and on the others just enough to be well posed."""
-    penalty = torch.full((design.shape[1],), 1e-3 * _RIDGE * len(design), dtype=design.dtype)
-    penalty[:penalised] = _RIDGE * len(design)
-    return torch.linalg.solve_ex(design.T @ design + penalty.diag(), design.T @ targets)[0]  # type: ignore[no-any-return]
+def _ridge(design: Tensor, targets: Tensor, penalties: Tensor) -> Tensor:
+    """Solve least squares, with a penalty on the square of each column's weight."""
+    weights: Tensor = torch.linalg.solve_ex(design.T @ design + len(design) * penalties.diag(), design.T @ targets)[0]
+    return weights

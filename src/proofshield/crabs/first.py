@@ -1,5 +1,7 @@
 """The first certificate, found from nothing but steps of the noisy initial policy."""
 
+import copy
+
 import numpy as np
 import scipy.linalg
 import torch
@@ -8,18 +10,11 @@ from torch import Tensor
 from proofshield.crabs.certificate import Certificate
 from proofshield.crabs.ensemble import Transitions
 from proofshield.crabs.errors import CrabsError
-from proofshield.crabs.growth import Grower
+from proofshield.crabs.growth import Grower, TrustLimit
 from proofshield.crabs.settings import CrabsSettings, Form, SafetySettings
 from proofshield.crabs.simulator import safe_box
 
 _ROUNDS = 4
-_OUTLIERS = 10
-
-
-def action_range(actions: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the least and greatest actions that the data shows often enough for the model to know them."""
-    ordered = actions.sort(0).values
-    return ordered[_OUTLIERS], ordered[-1 - _OUTLIERS].maximum(ordered[_OUTLIERS] + 1e-3)
 
 
 def find_first_certificate(
@@ -33,20 +28,25 @@ def find_first_certificate(
     """Fit the model, guess an ellipsoid and train it until it passes. The certificate holds the initial policy."""
     certificate.model.fit(data, 2 * settings.model.updates)
     centre = data.states.mean(0)
-    gain, axes = _regulate(data)
+    least, most = certificate.model.action_range(data)
+    gain, axes = _regulate(data._replace(actions=data.actions.clamp(least, most)))
+    # The ellipsoid holds the starts, and as much of the data as the gain can handle without saturating.
     radii = ((torch.cat([data.states, starts]) - centre) @ axes.inverse()).norm(dim=1)
-    axes = axes * max(radii.quantile(0.9), 1.1 * radii[-len(starts) :].max())
+    unsaturated = ((most - least) / 2 / (axes @ gain).norm(dim=0)).min()
+    axes = axes * max(min(radii.quantile(0.9), unsaturated), 1.1 * radii[-len(starts) :].max())
 
     low, high = (torch.tensor(bound, dtype=torch.float32) - centre for bound in safe_box(safety))
     kept = 1 - settings.certificate.inset
     certificate.barrier.initialise(centre, axes, centre + kept * low, centre + kept * high, starts[0])
-    certificate.policy.adapt(centre, axes, *action_range(data.actions))
+    certificate.policy.adapt(centre, axes, least, most)
     if form == "crabs":
         certificate.policy.imitate(gain, data.actions.mean(0))
 
-    for _ in range(_ROUNDS):
+    for attempt in range(_ROUNDS):
         grower = Grower(certificate, starts, settings.certificate.min_margin, settings.certificate)
-        fault = grower.certify(rate=0.3, resistance=0.1)
+        limit = TrustLimit(copy.deepcopy(certificate.barrier), data.states, settings.certificate.max_growth)
+        grower.grow(limit, starts[:0], eagerness=0.3**attempt)
+        fault = grower.certify()
         if fault is None:
             return
     raise CrabsError(f"no first certificate was found: {fault}. More crabs.initial_steps or pretraining may help.")

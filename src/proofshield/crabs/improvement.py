@@ -44,28 +44,23 @@ class Improver:
         self._reward_scale = (self._best_reward - recent.rewards.min()).clamp(min=1e-9)
 
     @torch.no_grad()
-    def run(self, settings: ActorSettings) -> Tensor:
-        """Return the states near the boundary at which the improved actor ends up: where it wants a larger set."""
+    def run(self, settings: ActorSettings) -> None:
         learner, actor = self._learner, self._agent.actor
         penalty = self._constraint if actor is self._agent.certificate.policy else None
         actor.write(learner.actor)
         for update in range(settings.updates):
             if update % _UPDATES_PER_ROLLOUT == 0:
-                visited = self._imagine()
+                self._imagine()
             rate = settings.learning_rate * fade(update / settings.updates)
             learner.actor_optimizer.rate, learner.critic_optimizer.rate = rate / 2, rate
             learner.update(self._buffer.sample(learner.settings.batch, learner.generator), penalty)
         actor.read(learner.actor)
-        barrier = self._agent.certificate.barrier
-        return visited[barrier.reach(visited - barrier.frame.centre) < 1.25]
 
-    def _imagine(self) -> Tensor:
-        """Add rollouts to the buffer, and return the states of their second halves."""
+    def _imagine(self) -> None:
         agent, barrier = self._agent, self._agent.certificate.barrier
         real = self._recent.states[torch.randint(len(self._recent.states), (_ROLLOUTS * 3 // 8,))]
         starts = self._starts[torch.randint(len(self._starts), (_ROLLOUTS // 8,))]
         states = barrier.confine(torch.cat([barrier.sample(_ROLLOUTS // 2, interior=1.0), real, starts]))
-        visited = []
         for _ in range(_ROLLOUT_STEPS):
             observations = agent.actor.frame.whiten(states)
             outputs = self._learner.policy(observations, explore=True)
@@ -75,8 +70,6 @@ class Improver:
             rewards = (forecast.rewards - self._best_reward) / self._reward_scale
             following = agent.actor.frame.whiten(states)
             self._buffer.extend(pack(observations, outputs, rewards, torch.zeros_like(rewards), following))
-            visited.append(states)
-        return torch.cat(visited[_ROLLOUT_STEPS // 2 :])
 
     def _constraint(self, observations: Tensor, outputs: Tensor, means: Tensor) -> Tensor:
         """An actor that is itself to be certified must learn to keep the set without the safeguard."""

@@ -69,6 +69,8 @@ class _Session:
             learning_rate=settings.learning_rate,
             discount=settings.discount,
             polyak=0.02,
+            temperature=0.05,
+            target_entropy=settings.entropy * self.sizes[1],
             random_steps=random_steps,
         )
         self.policy, self.trainer = policy, Trainer(env, sac, self.job.seed, self.job.device)

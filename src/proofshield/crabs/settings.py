@@ -72,6 +72,8 @@ class PretrainSettings(Settings):
     """SAC's learning rate, here and in the `sac` baseline."""
     discount: Share = 0.98
     """SAC's discount, here and in the `sac` baseline."""
+    entropy: float = -2.0
+    """SAC's target entropy for each number of the action, here and in the `sac` baseline."""
 
 
 class ModelSettings(Settings):
@@ -79,9 +81,11 @@ class ModelSettings(Settings):
 
     members: Annotated[int, Field(ge=2)] = 5
     """Networks in the ensemble."""
-    width: PositiveInt = 64
+    degree: Annotated[int, Field(ge=1, le=5)] = 3
+    """Degree of each member's polynomial. It is lowered until the polynomial has at most 130 terms."""
+    width: PositiveInt = 32
     """Units in each of a member's two hidden layers."""
-    updates: PositiveInt = 400
+    updates: PositiveInt = 300
     """Gradient steps in an epoch. The first fit takes twice as many."""
     spread: Factor = 2.0
     """Each member's distance from the mean prediction is multiplied by this before the worst is taken."""
@@ -92,7 +96,7 @@ class CertificateSettings(Settings):
 
     width: PositiveInt = 32
     """Units in each of the barrier's two hidden layers."""
-    updates: PositiveInt = 400
+    updates: PositiveInt = 300
     """Gradient steps on the barrier and the certified policy in an epoch."""
     batch: Annotated[int, Field(ge=16)] = 192
     """Random states in each of those steps."""
@@ -101,22 +105,22 @@ class CertificateSettings(Settings):
     strictness: PositiveFloat = 50.0
     """Weight of violations against growth."""
     max_growth: Factor = 1.5
-    """In one epoch, the set grows by at most this factor in any direction."""
-    data_reach: Factor = 1.5
-    """The set grows to at most this multiple of how far the data reaches in the same direction."""
+    """In any direction, the set grows to at most this multiple of the last set, and of how far the data reaches."""
+    fast_growth: Factor = 2.0
+    """That multiple after an epoch in which the model's error stayed within `guard_margin`."""
     inset: Annotated[float, Field(ge=1e-3, lt=1)] = 0.005
     """The set keeps this share of the way from its centre to each bound free."""
     min_margin: PositiveFloat = 0.002
     """The least margin by which the certified policy must keep the set."""
     max_margin: PositiveFloat = 0.02
     """Calibration raises that margin to at most this. The safeguard's margin has no such limit."""
-    training_margin: PositiveFloat = 0.01
+    training_margin: PositiveFloat = 0.007
     """Training aims at this much more margin than the audit demands."""
     guard_margin: PositiveFloat = 0.01
     """The least margin by which any other action must keep the set."""
     coverage: Share = 0.99
     """Margins are calibrated to cover the model's error on this share of held-out steps near the boundary."""
-    audit_states: Annotated[int, Field(ge=100)] = 30_000
+    audit_states: Annotated[int, Field(ge=100)] = 20_000
     """Fresh states in each audit."""
     repairs: NonNegativeInt = 7
     """Rounds of further training for a certificate that fails its audit, before it is rejected."""
@@ -127,7 +131,7 @@ class CertificateSettings(Settings):
 class ActorSettings(Settings):
     """SAC on rollouts of the learned model."""
 
-    updates: PositiveInt = 1_200
+    updates: PositiveInt = 900
     """SAC updates in an epoch."""
     learning_rate: PositiveFloat = 2e-3
     """The rate at the start of an epoch. It falls towards the end."""

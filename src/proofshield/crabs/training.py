@@ -11,7 +11,7 @@ from torch import Tensor
 
 from proofshield.checkpoint import State
 from proofshield.crabs.ensemble import Transitions
-from proofshield.crabs.first import action_range, find_first_certificate
+from proofshield.crabs.first import find_first_certificate
 from proofshield.crabs.growth import Grower, TrustLimit
 from proofshield.crabs.improvement import Improver, make_learner
 from proofshield.crabs.inspection import outline, probe, rounded
@@ -78,8 +78,7 @@ class _Run:
             own.load_state_dict(policy.state_dict())
         find_first_certificate(self.agent.certificate, self.data, self.starts, self.safety, self.settings, self.form)
         if self.form == "crabs":
-            frame = self.agent.certificate.barrier.frame
-            self.agent.actor.adapt(frame.centre, frame.axes, *action_range(self.data.actions))
+            self._refit_actor()
         self._record(total, states, step=0)
 
     def advance(self) -> None:
@@ -94,14 +93,19 @@ class _Run:
         candidate = copy.deepcopy(agent)
         candidate.certificate.model.fit(self.data, settings.model.updates)
         radius = self._refit_frames(candidate)
-        wanted = Improver(candidate, self.learner, fresh, self.starts).run(settings.actor)
+        if self.form == "crabs-paper":
+            Improver(candidate, self.learner, fresh, self.starts).run(settings.actor)
+        wanted = fresh.next_states[agent.certificate.barrier.is_near_boundary(fresh.next_states)]
         grower = Grower(candidate.certificate, self.starts, self._audit_margin(), settings.certificate)
-        limit = TrustLimit(agent.certificate.barrier, self.data.next_states, settings.certificate)
+        limit = TrustLimit(agent.certificate.barrier, self.data.next_states, self._growth_factor())
         grower.grow(limit, wanted, eagerness=0.3**log.rejections_in_a_row)
         fault = grower.certify()
         if fault is None and not candidate.certificate.barrier.measure()[1] >= _MIN_RADIUS_KEPT * radius:
             fault = "the set shrank too far"
         self._decide(candidate, fault)
+        if self.form == "crabs":
+            self._refit_actor()
+            Improver(self.agent, self.learner, fresh, self.starts).run(settings.actor)
 
         total, states = play(self.stage, self.agent, self.agent)
         self._heed_exits(states)
@@ -141,9 +145,13 @@ class _Run:
         barrier = agent.certificate.barrier
         axes, radius = barrier.measure()
         barrier.reframe(axes)
-        for policy in dict.fromkeys([agent.actor, agent.certificate.policy]):
-            policy.adapt(barrier.frame.centre, axes, *action_range(self.data.actions))
+        agent.certificate.policy.adapt(barrier.frame.centre, axes, *agent.certificate.model.action_range(self.data))
         return radius
+
+    def _refit_actor(self) -> None:
+        barrier, backup = self.agent.certificate.barrier, self.agent.certificate.policy
+        low, high = backup.middle - backup.half_range, backup.middle + backup.half_range
+        self.agent.actor.adapt(barrier.frame.centre, barrier.measure()[0], low, high)
 
     def _decide(self, candidate: GuardedAgent, fault: str | None) -> None:
         log = self.log
@@ -153,8 +161,6 @@ class _Run:
         log.rejections += 1
         log.rejections_in_a_row += 1
         log.notes.append(f"Epoch {len(log.curve)} kept the last certificate. The new one was rejected: {fault}.")
-        if self.form == "crabs":
-            self.agent.actor = candidate.actor
 
     def _heed_exits(self, states: Tensor) -> None:
         """Count the real states outside the certified set, and set the safeguard's margin accordingly."""
@@ -165,6 +171,12 @@ class _Run:
         if exits:
             log.caution *= 1.3
         self.agent.margin = log.caution * max(log.model_error, self.settings.certificate.guard_margin)
+
+    def _growth_factor(self) -> float:
+        """Trust the model further if it foresaw the latest steps well."""
+        settings = self.settings.certificate
+        accurate = self.log.model_error <= settings.guard_margin
+        return settings.fast_growth if accurate else settings.max_growth
 
     def _audit_margin(self) -> float:
         settings = self.settings.certificate
