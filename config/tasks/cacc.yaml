@@ -1,4 +1,5 @@
 # Continuous adaptive cruise control: keep a car between a wall and the end of the road.
+title: CACC
 env: proofshield/CACC-v0
 ljsl:
   steps: 1000

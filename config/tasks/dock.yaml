@@ -1,4 +1,5 @@
 # The car of cacc, paid for getting close to the wall soon. Higher limits earn more.
+title: Dock
 env: proofshield/Dock-v0
 ljsl:
   steps: 3000

@@ -1,4 +1,5 @@
 # Goal Finding with one obstacle.
+title: Goal Finding, 1 obstacle
 env: proofshield/GoalFinding-v0
 env_args: {obstacles: 1}
 ljsl:

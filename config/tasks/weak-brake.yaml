@@ -1,4 +1,5 @@
 # Dock, with a brake that drops from 100 to 30 m/s² in mid-run. That breaks the model, so crashes are expected.
+title: Dock with a weakening brake
 env: proofshield/Dock-v0
 ljsl:
   steps: 2000

@@ -29,7 +29,7 @@ class Cacc(gym.Env[Vector, Vector]):
     End: x < 0 at any moment of a step is a crash. x > 100 after a step ends the episode without one.
     """
 
-    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}
     model_actions = ("u",)
 
     def __init__(self, brake: float = 100.0, thrust: float = 100.0, render_mode: str | None = None) -> None:

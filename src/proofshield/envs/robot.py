@@ -53,9 +53,9 @@ class GoalFinding(gym.Env[Vector, Vector]):
     End: a crash or an arrival, at any moment of a step. If a step has both, it is a crash.
     """
 
-    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}
     model_actions = ("a", "1/q")
-    true_limits = {"rmin": -RADIUS, "rmax": RADIUS, "A": ACCELERATION, "B": ACCELERATION}  # noqa: RUF012
+    true_limits = {"rmin": -RADIUS, "rmax": RADIUS, "A": ACCELERATION, "B": ACCELERATION}
 
     def __init__(self, obstacles: int = 10, render_mode: str | None = None) -> None:
         self._count, self.render_mode = _count("obstacles", obstacles), render_mode

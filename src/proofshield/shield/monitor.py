@@ -134,10 +134,11 @@ def _option(path: Path, actions: tuple[str, ...]) -> tuple[s.Formula, ...]:
 
 
 def _transition(path: Path, moving: set[str], needed: set[str]) -> tuple[s.Formula, ...]:
-    known = _observed(path, {name: s.Var(after(name)) for name in sorted(moving)})
+    # A variable that plant only uses as a scratch pad need not be measured, if its value can be computed.
+    computed = {name for name in moving - needed if isinstance(v := path.value(name), s.Var) and v.name in path.solved}
+    known = _observed(path, {name: s.Var(after(name)) for name in sorted(moving - computed)})
     for name, solution in path.solved.items():
         known.setdefault(name, substitute(solution, known))
-    # A variable that plant only uses as a scratch pad need not be measured.
     results = [s.Compare("=", s.Var(after(name)), path.value(name)) for name in sorted(moving & needed)]
     formulas = [substitute(part, known) for part in (*path.conditions, *results)]
     return _without_unknowns([formula for formula in formulas if not _is_trivial(formula)], "plant")
