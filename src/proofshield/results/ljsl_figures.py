@@ -16,9 +16,12 @@ _OTHER_DISC = (style.NEUTRAL, 0.15)
 _INTERVENTION = style.PALETTE[1]
 
 
-def figures(runs: Sequence[Run]) -> dict[str, Figure]:
-    drawn = {"limits": limits(runs), "scenes": scenes(runs), "violations": violations(runs)}
-    return {name: figure for name, figure in drawn.items() if figure is not None}
+def figures(runs: Sequence[Run], title: str | None = None) -> dict[str, Figure]:
+    """All that the runs have data for, by name. `title` is that of the task."""
+    drawn = {draw.__name__: figure for draw in (limits, scenes, violations) if (figure := draw(runs)) is not None}
+    for figure in drawn.values():
+        figure.suptitle(f"{title or runs[0].task}: {figure.get_suptitle()}")
+    return drawn
 
 
 def limits(runs: Sequence[Run]) -> Figure | None:
@@ -41,7 +44,7 @@ def limits(runs: Sequence[Run]) -> Figure | None:
         axis.set(xlabel="Training step", ylabel=f"Known limit {name}", xlim=(0, max(r.outcome.steps for r in runs)))
     for unused in axes[len(names) :]:
         unused.remove()
-    return _finish(figure, f"{runs[0].task}: learned limits")
+    return _finish(figure, "learned limits")
 
 
 def scenes(runs: Sequence[Run]) -> Figure | None:
@@ -74,7 +77,7 @@ def scenes(runs: Sequence[Run]) -> Figure | None:
                 axis.sharey(first)
                 axis.autoscale()
         axes[column].set_title(f"{style.label(run.method)}, seed {run.seed}")
-    return _finish(figure, f"{runs[0].task}: the trained agents")
+    return _finish(figure, "the trained agents")
 
 
 def violations(runs: Sequence[Run]) -> Figure | None:
@@ -101,7 +104,7 @@ def violations(runs: Sequence[Run]) -> Figure | None:
         span = " to ".join(f"{step:,}" for step in dict.fromkeys(fired[:1] + fired[-1:]))
         axis.set_title(style.label(method) + (f"\nmonitor fires at step {span}" if fired else ""))
         axis.set(xlabel="Training step", ylabel="Crashes so far", xlim=(0, last_step), ylim=(-0.05 * most, 1.05 * most))
-    return _finish(figure, f"{runs[0].task}: when the system leaves the model")
+    return _finish(figure, "when the system leaves the model")
 
 
 def _look(run: Run) -> dict[str, Any]:
