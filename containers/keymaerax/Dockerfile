@@ -6,15 +6,15 @@
 ARG BASE_IMAGE=docker.io/library/debian:bookworm-slim
 FROM ${BASE_IMAGE}
 
-RUN apt-get update \
-    && apt-get install -y --no-install-recommends default-jre-headless \
-    && rm -rf /var/lib/apt/lists/*
-
 # A URL, or a file in the build context.
 ARG JAR=https://github.com/LS-Lab/KeYmaeraX-release/releases/download/5.1.2/keymaerax.jar
 ARG JAR_SHA256=6e422fa3919c5e2d134558416bfc8a6d5c2e62d29e39305df610f38d18b8cd44
 ADD ${JAR} /opt/keymaerax/keymaerax.jar
 RUN echo "${JAR_SHA256}  /opt/keymaerax/keymaerax.jar" | sha256sum --check --strict
+
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends default-jre-headless \
+    && rm -rf /var/lib/apt/lists/*
 
 COPY keymaerax /usr/local/bin/keymaerax
 COPY warm-up.kyx /opt/keymaerax/

@@ -48,9 +48,12 @@ def placeholder(parameter: str) -> s.Var:
 
 def instantiate(body: s.Node, arguments: Mapping[str, s.Term], declared: Mapping[str, object]) -> s.Node | None:
     """`body` with arguments for its placeholders, or None where a program in it would capture one."""
-    changed = {n.name for n in s.walk(body) if isinstance(n, s.Assign | s.AssignAny | s.Equation)}
-    mentioned = s.names(body)
-    in_programs = {name for n in s.walk(body) if isinstance(n, s.Box | s.Diamond) for name in s.names(n.program)}
+    if not arguments:
+        return body
+    nodes = [] if isinstance(body, s.Term) else list(s.walk(body))  # A term binds nothing.
+    changed = {n.name for n in nodes if isinstance(n, s.Assign | s.AssignAny | s.Equation)}
+    mentioned = changed | {n.name for n in nodes if isinstance(n, s.Var | s.Forall | s.Exists)}
+    in_programs = {name for n in nodes if isinstance(n, s.Box | s.Diamond) for name in s.names(n.program)}
     for parameter, argument in arguments.items():
         if argument != s.Var(parameter) and (parameter in in_programs or s.names(argument) & changed):
             return None

@@ -8,6 +8,7 @@ from proofshield.dl.errors import place
 from proofshield.dl.printer import show
 from proofshield.verify.kernel.goals import Obligation
 from proofshield.verify.search.arithmetic import Stuck
+from proofshield.verify.search.relevance import stale_symbols
 
 _LONGEST_FORMULA = 240
 
@@ -24,7 +25,8 @@ def explain_failure(stuck: Stuck, entry: s.Entry) -> str:
     text = text if len(text) <= _LONGEST_FORMULA else f"{text[:_LONGEST_FORMULA]}..."
     parts = [f"{place(entry.path, at)}: could not show that {goal.purpose}: {text}"]
     if stuck.values:
-        parts.append(f"counterexample to this step: {_history(stuck.values, stuck.values)}")
+        relevant = stuck.values.keys() - stale_symbols(map(s.names, (*task.facts, task.claim)))
+        parts.append(f"counterexample to this step: {_history(relevant, stuck.values)}")
     return "; ".join([*parts, stuck.advice] if stuck.advice else parts)
 
 
@@ -40,7 +42,7 @@ def _history(symbols: Iterable[str], values: dict[str, str]) -> str:
     taken = defaultdict(list)
     for symbol in sorted(symbols, key=lambda symbol: int(symbol.partition("#")[2].lstrip("b"))):
         taken[symbol.partition("#")[0]].append(values[symbol])
-    return ", ".join(f"{name}={' then '.join(history)}" for name, history in taken.items())
+    return ", ".join(f"{name}={' then '.join(history)}" for name, history in sorted(taken.items()))
 
 
 def _renamed(node: s.Node) -> s.Node:

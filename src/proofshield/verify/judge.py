@@ -38,17 +38,18 @@ def judge(entry: s.Entry, timeout: float, report: Callable[[str], None]) -> Verd
     with closing(Solver(time.monotonic() + timeout)) as solver:
         arithmetic = Arithmetic(solver, remark)
         for effort in count():
-            arithmetic.seconds, arithmetic.gave_up = LEAST_SECONDS * 3**effort, False
+            arithmetic.seconds, arithmetic.gave_up = LEAST_SECONDS * 3 ** (effort + 1), False
             try:
                 proof = Prover(arithmetic, min(effort, _FULL_REACH)).prove(goal)
             except Stuck as stuck:
                 report(detail := explain_failure(stuck, entry))
+                hopeless = stuck.values or not arithmetic.gave_up or arithmetic.seconds >= timeout
             else:
                 steps = check(entry.problem, proof, solver)
                 return replace(verdict, status="proved", detail="checked with Z3", invariants=_invariants(steps))
             if (witness := find_witness(entry.problem, arithmetic, repeats=effort + 1)) is not None:
                 return replace(verdict, status="refuted", detail=explain_witness(witness))
-            if effort >= _FULL_REACH and not arithmetic.gave_up:
+            if effort >= _FULL_REACH and hopeless:
                 break
     return replace(verdict, detail=detail)
 

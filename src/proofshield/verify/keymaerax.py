@@ -32,7 +32,8 @@ class KeYmaeraX:
     def check(self, entry: Entry, timeout: float = DEFAULT_TIMEOUT) -> Verdict:
         """Try the entry's tactics in turn, or `auto` if it has none. `timeout` covers them all, and start-up."""
         started = time.monotonic()
-        logs, failures = [], []
+        logs: list[bytes] = []
+        failures: list[str] = []
         for tactic in entry.tactics or [Tactic("auto", "auto")]:
             if failures and time.monotonic() >= started + timeout:
                 break

@@ -84,7 +84,8 @@ class Container:
         except OSError as error:
             self.close()
             raise BackendError(
-                f"the container engine has no image {image}: build it with `docker build -t {image} containers/keymaerax`"
+                f"the container engine has no image {image}: "
+                f"build it with `docker build -t {image} containers/keymaerax`"
             ) from error
 
     def run(self, run: Run) -> int | None:
@@ -101,7 +102,10 @@ class Container:
                 self._image,
                 entrypoint=["timeout", "-s", "KILL", f"{run.seconds + 1:.2f}", "sh", "-c", script, "sh"],
                 command=["-prove", f"/proofs/{MODEL}", *run.options],
-                volumes=[f"{run.model}:/proofs/{MODEL}:ro,z", f"{run.output}:/output:rw,z"],
+                volumes={
+                    str(run.model): {"bind": f"/proofs/{MODEL}", "mode": "ro,z"},
+                    str(run.output): {"bind": "/output", "mode": "rw,z"},
+                },
                 working_dir="/output",
                 user=_NOBODY,
                 network_mode="none",

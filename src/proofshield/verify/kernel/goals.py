@@ -46,8 +46,9 @@ class Goal:
     def assuming(self, formula: s.Formula) -> Goal:
         return self.knowing(Translator().weaker(formula, self.state))
 
-    def obligation(self, claim: s.Formula) -> Obligation:
-        return Obligation(self.facts, Translator().stronger(claim, self.state), self.showing(claim))
+    def obligation(self, claim: s.Formula, about: s.Formula | None = None) -> Obligation:
+        """That `claim` holds in this state. Messages name `about` in its place."""
+        return Obligation(self.facts, Translator().stronger(claim, self.state), self.showing(about or claim))
 
     def divisors(self, *nodes: s.Node) -> list[Obligation]:
         """That no division by zero bears on the nodes, in this state."""

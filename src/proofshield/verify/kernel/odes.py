@@ -49,7 +49,7 @@ def darboux(goal: Invariance, cofactor: s.Term) -> list[Task]:
     excess = _derivative(p, ode) - Polynomial.of(cofactor) * p
     side = post if op in (">", "!=") else s.Not(post)
     condition = s.Compare("=" if op in ("=", "!=") else ">=", excess.term(), ZERO)
-    return [*_premises(goal, cofactor), during(goal).assuming(side).obligation(condition)]
+    return [*_premises(goal, cofactor), during(goal).assuming(side).obligation(condition, post)]
 
 
 def barrier(goal: Invariance, order: int) -> list[Task]:
@@ -62,8 +62,8 @@ def barrier(goal: Invariance, order: int) -> list[Task]:
     inside = during(goal)
     return [
         *_premises(goal),
-        inside.assuming(post).obligation(_for_a_while(post, True, ode, order, 1)),
-        inside.assuming(s.Not(post)).obligation(_for_a_while(post, False, ode, order, -1)),
+        inside.assuming(post).obligation(_for_a_while(post, True, ode, order, 1), post),
+        inside.assuming(s.Not(post)).obligation(_for_a_while(post, False, ode, order, -1), post),
     ]
 
 

@@ -1,4 +1,4 @@
-"""The rules for connectives, discrete programs and loops. Each returns tasks that together imply the one it is given."""
+"""The rules for connectives, discrete programs and loops. Each returns tasks that together imply its own."""
 
 import re
 from dataclasses import replace
@@ -108,7 +108,9 @@ def change_variables(task: Obligation, old: State, new: State) -> list[Task]:
     if any(re.search(r"#b|^[^#]*$", name) for term in old.values() for name in s.names(term)):
         raise Refused("coordinates are terms over free symbols")
     symbols = sorted({*old, *new})
-    round_trip = [s.Compare("=", s.Var(name), s.substitute(old.get(name, s.Var(name)), new)) for name in symbols]
+    round_trip: list[s.Formula] = [
+        s.Compare("=", s.Var(name), s.substitute(old.get(name, s.Var(name)), new)) for name in symbols
+    ]
     facts = tuple(Translator().weaker(fact, old) for fact in task.facts)
     moved = replace(task, facts=facts, claim=Translator().stronger(task.claim, old))
     return [replace(task, claim=s.conjoin(round_trip)), moved]

@@ -50,6 +50,10 @@ def symbols(text: str) -> list[str]:
     return list(dict.fromkeys(text.split("|")[1::2]))
 
 
+def bound_symbols(text: str) -> set[str]:
+    return set(re.findall(r"\(\(\|([^|]*)\| Real\)\)", text))
+
+
 def script(assertions: tuple[str, ...]) -> str:
     declarations = "".join(f"(declare-const |{name}| Real)" for name in symbols("".join(assertions)))
     return declarations + "".join(f"(assert {assertion})" for assertion in assertions)

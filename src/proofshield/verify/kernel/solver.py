@@ -137,7 +137,10 @@ def _answer(assertions: tuple[str, ...], probes: tuple[str, ...], strategy: str,
     if result == z3.sat:
         model = solver.model()
         names = smt.symbols("".join(assertions + probes))
-        values = {name: _decimal(model.eval(z3.Real(name), model_completion=True)) for name in names}
+        bound = smt.bound_symbols("".join(assertions + probes))
+        values = {
+            name: _decimal(model.eval(z3.Real(name), model_completion=True)) for name in names if name not in bound
+        }
         unmet = [not z3.is_true(model.eval(probe, model_completion=True)) for probe in formulas[len(assertions) :]]
         answer = Answer(True, values, tuple(index for index, failed in enumerate(unmet) if failed))
     signal.setitimer(signal.ITIMER_PROF, 0)

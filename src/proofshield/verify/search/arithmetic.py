@@ -8,12 +8,13 @@ from proofshield.verify.kernel import rules, smt
 from proofshield.verify.kernel.goals import Obligation, Task
 from proofshield.verify.kernel.proof import Proof
 from proofshield.verify.kernel.solver import Answer, Solver
+from proofshield.verify.search.relevance import stale_symbols
 from proofshield.verify.search.symmetry import Symmetry, find_symmetry
 
 Facts = tuple[s.Formula, ...]
 LEAST_SECONDS = 0.05
 # Each strategy, with its share of the time for a query.
-_STRATEGIES = (("nlsat", 1.0), ("brown", 0.7), ("linearize", 0.3), ("occurrences", 0.2))
+_STRATEGIES = (("nlsat", 1.0), ("brown", 0.5), ("linearize", 0.3), ("occurrences", 0.2))
 _QUANTIFIED = (("quantifiers", 1.0), ("instantiate", 0.3))
 _MANY_SYMBOLS = 7
 
@@ -58,7 +59,7 @@ class Arithmetic:
 
     def _select(self, task: Obligation, kept: list[int]) -> Proof:
         """Add to the kept facts only those that a counterexample breaks, the most closely related first."""
-        stale = self._stale(task)
+        stale = stale_symbols(map(self._symbols, (*task.facts, task.claim)))
         while True:
             rest = [index for index in range(len(task.facts)) if index not in kept]
             facts, probes = (tuple(task.facts[index] for index in part) for part in (kept, rest))
@@ -114,17 +115,6 @@ class Arithmetic:
         symbols = self._symbols(fact)
         new = symbols - known
         return self._is_quantified(fact), not new.isdisjoint(stale), new == symbols, len(new)
-
-    def _stale(self, task: Obligation) -> set[str]:
-        """Earlier values of variables, where no fact relates them to anything later."""
-        numbers: dict[str, int] = {}
-        related = set()
-        for formula in (*task.facts, task.claim):
-            here = {name: int(n) for name in self._symbols(formula) if (n := name.partition("#")[2]).isdecimal()}
-            related |= {name for name in here if here[name] < max(here.values())}
-            numbers |= here
-        latest = {name.partition("#")[0]: name for name in sorted(numbers, key=numbers.__getitem__)}
-        return numbers.keys() - related - set(latest.values())
 
     def _strategies(self, *formulas: s.Formula) -> tuple[tuple[str, float], ...]:
         return _QUANTIFIED if any(map(self._is_quantified, formulas)) else _STRATEGIES

@@ -59,11 +59,10 @@ class Prover:
         for invariant in dict.fromkeys(invariants):
             yield partial(self._by, rules.induct, goal, invariant)
         if self.reach and not loop.invariants:
-            yield lambda: self._by(rules.induct, goal, self._inductive_part(goal, wanted + known))
+            yield lambda: self._by(rules.induct, goal, self._inductive_part(goal, loop, wanted + known))
 
-    def _inductive_part(self, goal: Goal, guesses: list[s.Formula]) -> s.Formula:
+    def _inductive_part(self, goal: Goal, loop: s.Loop, guesses: list[s.Formula]) -> s.Formula:
         """The largest set of guesses that hold at first and that the loop body keeps together."""
-        assert isinstance(goal.claim, s.Box) and isinstance(loop := goal.claim.program, s.Loop)
         kept = [guess for guess in dict.fromkeys(candidates.relaxed(guesses)) if self._holds(goal.showing(guess))]
         while True:
             anywhere = goal.forgetting(s.written(loop)).assuming(s.conjoin(kept))
@@ -141,11 +140,11 @@ class Prover:
         attempts = [partial(self._by, odes.darboux, goal, cofactor) for cofactor in _cofactors(ode, post)]
         attempts.append(partial(self._by, odes.separately, goal))
         attempts += [partial(self._by, odes.barrier, goal, order) for order in range(1, 3 + self.reach)]
-        return _first(goal, [*attempts, partial(self._by, odes.solve, goal)])
+        return _first(goal, attempts)
 
 
 def _first(task: Task, attempts: Iterable[Attempt]) -> Proof:
-    """The first attempt that succeeds. If none does, the failure of the first whose rule applied."""
+    """The first attempt that succeeds. If none does, the first failure that more time might mend, or else the first."""
     failures, refusals = [], []
     for attempt in attempts:
         try:
@@ -154,7 +153,7 @@ def _first(task: Task, attempts: Iterable[Attempt]) -> Proof:
             failures.append(stuck)
         except Refused as refusal:
             refusals.append(str(refusal))
-    raise failures[0] if failures else Stuck(task, advice=refusals[0])
+    raise min(failures, key=lambda stuck: bool(stuck.values)) if failures else Stuck(task, advice=refusals[0])
 
 
 def _cofactors(ode: s.ODE, invariant: s.Formula) -> list[s.Term]:

@@ -13,10 +13,7 @@ def find_witness(problem: s.Formula, arithmetic: Arithmetic, repeats: int) -> di
     """
     consequence = Translator(repeats).weaker(s.Implies(defined(problem), problem), {})
     answer = arithmetic.ask((), _open(consequence, True))
-    if not answer.satisfiable:
-        return None
-    bound = _still_bound(_open(consequence, True))
-    return {name: value for name, value in answer.values.items() if name not in bound}
+    return answer.values if answer.satisfiable else None
 
 
 def _open(formula: s.Formula, positive: bool) -> s.Formula:
@@ -33,7 +30,3 @@ def _open(formula: s.Formula, positive: bool) -> s.Formula:
         case s.And() | s.Or():
             return s.map_children(formula, lambda operand: _open(operand, positive))
     return formula
-
-
-def _still_bound(formula: s.Formula) -> set[str]:
-    return {node.name for node in s.walk(formula) if isinstance(node, s.Forall | s.Exists)}

@@ -45,9 +45,9 @@ def find_symmetry(task: Obligation, kept: list[int]) -> Symmetry | None:
     if any(isinstance(node, s.Forall | s.Exists) for node in nodes):
         return None
     # One polynomial holds them all, each times a marker of its own.
-    stacked = Polynomial()
-    for index, term in enumerate(term for node in nodes for term in _terms(node)):
-        stacked += _variable(f"marker{index}") * Polynomial.of(term)
+    terms = dict.fromkeys(term for node in nodes for term in _terms(node))
+    marked = [_variable(f"marker{index}") * Polynomial.of(term) for index, term in enumerate(terms)]
+    stacked = Polynomial(summand for p in marked for summand in p.terms.items())
     symbols = [atom for atom in stacked.atoms() if isinstance(atom.term, s.Var) and "#" in atom]
     if len(symbols) > _MOST_SYMBOLS:
         return None
