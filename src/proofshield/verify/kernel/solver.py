@@ -27,7 +27,7 @@ STRATEGIES: dict[str, Callable[[], Any]] = {
     "linearize": lambda: z3.Then("simplify", "propagate-values", "solve-eqs", "smt").solver(),
     "brown": lambda: _nlsat(variable_ordering_strategy=1),
     "occurrences": lambda: _nlsat(variable_ordering_strategy=3),
-    "quantifiers": lambda: z3.Then("simplify", "purify-arith", "elim-term-ite", "nlqsat").solver(),
+    "quantifiers": lambda: z3.Then("simplify", "blast-term-ite", "purify-arith", "nlqsat").solver(),
     "instantiate": z3.Solver,
 }
 
