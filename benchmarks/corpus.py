@@ -1,8 +1,9 @@
 """How many entries of each archive the embedded checker proves, and how fast.
 
-    python benchmarks/corpus.py ARCHIVE... [--timeout 10] [--entries]
+    python benchmarks/corpus.py [ARCHIVE...] [--timeout 10] [--entries]
 
-The ARCH-COMP archives are in the `benchmarks` folder of https://github.com/LS-Lab/KeYmaeraX-projects.
+The ARCH-COMP archives are in the `benchmarks` folder of https://github.com/LS-Lab/KeYmaeraX-projects. Without
+arguments it takes those that the tests use, if they are there.
 """
 
 import argparse
@@ -17,6 +18,7 @@ from pathlib import Path
 from proofshield.dl.parser import read_archive
 from proofshield.verify.checker import Checker
 
+ROOT = Path(__file__).resolve().parents[1]
 STATUSES = ("proved", "refuted", "unknown", "unsupported")
 
 
@@ -51,9 +53,9 @@ def main() -> None:
     parser.add_argument("--entries", action="store_true", help="print each verdict to standard error")
     arguments = parser.parse_args()
     print(f"| Archive | entries | {' | '.join(STATUSES)} | median, all (s) | median, proved (s) |\n{'| --- ' * 8}|")
-    for path in arguments.archives:
+    for path in arguments.archives or sorted(ROOT.parent.glob("shared/corpus/*.kyx")):
         report_archive(path, arguments.timeout, arguments.entries)
-    for model in sorted((Path(__file__).parents[1] / "proofs").glob("*.kyx")):
+    for model in sorted(ROOT.glob("proofs/*.kyx")):
         print(f"proofshield check {model.name}: {time_command(model):.2f} s")
 
 

@@ -167,6 +167,13 @@ def test_our_models_are_proved(checker, model):
     assert checker.check(read_entry(ROOT / "proofs" / f"{model}.kyx")).status == "proved"
 
 
+def test_symmetry_does_not_hide_a_counterexample(verdict):
+    fact = "(x-dy*r-ox)^2+(y+dx*r-oy)^2>=(r+b)^2 & dx^2+dy^2=1 & b>0 & r>0 & "
+    claim = " -> (x-dy*q-ox)^2+(y+dx*q-oy)^2>=(q+b)^2"
+    assert verdict(f"{fact}0<q & q<=r{claim}").status == "proved"
+    assert verdict(f"{fact}0<q & q<=1.01*r{claim}", timeout=5).status != "proved"
+
+
 def test_only_invariants_proved_on_every_path_are_reported(verdict):
     result = verdict("x>0 & y=1 -> [y:=y; ++ y:=-1;][{x'=x, y'=y}@invariant(x>0, y>0)]x>0")
     assert list(result.invariants.values()) == [("x>0",)]

@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from contextlib import suppress
 from multiprocessing.connection import Connection
 
 import z3
@@ -18,10 +19,7 @@ def serve(connection: Connection) -> None:
     z3.Solver().check()  # Set up once what each forked solver needs.
     connection.send("ready")
     while True:
-        try:
-            entry, timeout = connection.recv()
-        except EOFError:
-            return
+        entry, timeout = connection.recv()
         signal.setitimer(signal.ITIMER_REAL, timeout + 5)  # Ends this process should the caller have been killed.
         try:
             connection.send(judge(entry, timeout, connection.send))
@@ -33,4 +31,5 @@ def serve(connection: Connection) -> None:
 
 
 if __name__ == "__main__":
-    serve(Connection(int(sys.argv[1])))
+    with suppress(EOFError, ConnectionError):  # The caller has gone.
+        serve(Connection(int(sys.argv[1])))

@@ -82,23 +82,24 @@ class Arithmetic:
                 kept = [*kept, *(index for index, far in distances.items() if far == min(distances.values()))]
 
     def _by_cases(self, task: Obligation) -> Proof | None:
-        """Prove a large disjunction from the latest disjunctive fact, each case of which should give one operand."""
+        """Prove a large disjunction from the most similar disjunctive fact, each case of which should give an operand."""
         found = [index for index, fact in enumerate(task.facts) if isinstance(fact, s.Or)]
         # A disjunction without a place in the file comes from a rule, and mirrors no fact.
         if not found or not isinstance(task.claim, s.Or) or task.claim.at is None:
             return None
-        if len(self._symbols(task.claim)) < _MANY_SYMBOLS:
+        if len(symbols := self._symbols(task.claim)) < _MANY_SYMBOLS:
             return None
+        chosen = max(reversed(found), key=lambda index: len(self._symbols(task.facts[index]) & symbols))
         proofs = []
-        for number, case in enumerate(_obligations(rules.cases(task, found[-1]))):
+        for number, case in enumerate(_obligations(rules.cases(task, chosen))):
             for index in sorted(range(len(task.claim.operands)), key=lambda index: index != number):
                 with suppress(Stuck):
                     (narrowed,) = _obligations(rules.narrow(case, index))
-                    proofs.append(Proof(rules.narrow, (index,), (self.prove(narrowed, found[-1]),)))
+                    proofs.append(Proof(rules.narrow, (index,), (self.prove(narrowed, chosen),)))
                     break
             else:
                 return None
-        return Proof(rules.cases, (found[-1],), tuple(proofs))
+        return Proof(rules.cases, (chosen,), tuple(proofs))
 
     def _by_symmetry(self, task: Obligation, kept: list[int], symmetry: Symmetry) -> Proof:
         round_trip, moved = _obligations(rules.change_variables(task, symmetry.old, symmetry.new))

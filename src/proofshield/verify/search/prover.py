@@ -80,7 +80,7 @@ class Prover:
         """Cut in each guess that can be proved, which may help with the others, until the domain gives the claim."""
         ode, post = odes.parts_of(goal)
         stated = candidates.annotated(ode, goal)
-        wanted = candidates.wanted(post)
+        wanted = [part for part in candidates.wanted(post) if s.names(part) & s.written(ode)]
         batches = [stated, wanted] if self.reach or not stated else [stated]
         if self.reach:
             batches.append(list(candidates.conserved(ode)))
@@ -114,8 +114,7 @@ class Prover:
         failures: dict[s.Formula, Stuck],
     ) -> Goal:
         """Add to `cuts` the guesses that can be proved, and to `failures` the others."""
-        changing = s.written(odes.parts_of(goal)[0])
-        pending = [g for g in dict.fromkeys(guesses) if s.names(g) & changing and all(g != done for done, _ in cuts)]
+        pending = [guess for guess in dict.fromkeys(guesses) if all(guess != done for done, _ in cuts)]
         idle = 0
         while idle < len(pending):
             guess = pending.pop(0)
