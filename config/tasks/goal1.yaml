@@ -7,6 +7,7 @@ ljsl:
   evaluate_every: 2000
   evaluation_episodes: 20
   final_episodes: 100
+  sac: {temperature: 0.05, target_entropy: -6, discount: 0.98, polyak: 0.01}
 shields:
   ljsl:
     model: proofs/orbit.kyx

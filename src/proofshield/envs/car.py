@@ -39,7 +39,7 @@ class Cacc(gym.Env[Vector, Vector]):
         self.true_limits = {"A": min(brake, _PEDAL), "B": min(thrust, _PEDAL)}
         self.action_space = gym.spaces.Box(-_PEDAL, _PEDAL, (1,), np.float32)
         # On a road of 100 m the car cannot pass 142 m/s, and one more step takes it less than 15 m beyond an end.
-        self.observation_space = gym.spaces.Box(np.float32([-1, -7]), np.float32([5, 7]))
+        self.observation_space = gym.spaces.Box(np.array([-1, -7], np.float32), np.array([5, 7], np.float32))
         self.x = self.v = 0.0
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Vector, dict[str, Any]]:

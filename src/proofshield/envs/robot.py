@@ -18,6 +18,7 @@ BUFFER = 0.5
 GOAL = 7 + 7j
 GOAL_RADIUS = 1.0
 MESS_RADIUS = 0.5
+MESS_REWARD = 2.0
 FIELD = (-2.0, 9.0)
 _START_RADIUS = 0.5
 _SEEN = 3
@@ -59,9 +60,8 @@ class GoalFinding(gym.Env[Vector, Vector]):
 
     def __init__(self, obstacles: int = 10, render_mode: str | None = None) -> None:
         self._count, self.render_mode = _count("obstacles", obstacles), render_mode
-        self.action_space = gym.spaces.Box(
-            np.float32([-ACCELERATION, -CURVATURE]), np.float32([ACCELERATION, CURVATURE])
-        )
+        limits = np.array([ACCELERATION, CURVATURE], np.float32)
+        self.action_space = gym.spaces.Box(-limits, limits)
         self.observation_space = gym.spaces.Box(-1, 1, (4 + 2 * _SEEN,), np.float32)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Vector, dict[str, Any]]:
@@ -164,7 +164,7 @@ class Pointmess(GoalFinding):
     """`GoalFinding` with messes, scattered like the obstacles.
 
     Observation: also the 3 nearest messes that are left, in the same form as the obstacles.
-    Reward: also 1 for each mess, the first time that the robot passes within 0.5 m of it.
+    Reward: also 2 for each mess, the first time that the robot passes within 0.5 m of it.
     """
 
     def __init__(self, obstacles: int = 10, messes: int = 10, render_mode: str | None = None) -> None:
@@ -183,7 +183,7 @@ class Pointmess(GoalFinding):
         passed = self._passed(self._messes_seen, MESS_RADIUS, length)
         if passed:
             self.messes = np.delete(self.messes, np.argsort(abs(self.messes - self.position))[passed])
-        return float(len(passed))
+        return MESS_REWARD * len(passed)
 
     def _observe(self) -> list[float]:
         self._messes_seen = self._by_distance(self.messes)

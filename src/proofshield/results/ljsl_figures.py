@@ -130,12 +130,11 @@ def _draw_path(axis: Axes, run: Run, episode: dict[str, Any], across: Sequence[f
 
 def _finish(figure: Figure, title: str) -> Figure:
     """Add the title, and one legend for all panels."""
-    entries = {}
+    entries: dict[str, Any] = {}
     for axis in figure.axes:
         handles, labels = axis.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))
-    figure.legend(
-        entries.values(), entries.keys(), loc="outside lower center", ncols=min(len(entries), 6), frameon=False
-    )
+    labels = list(entries)
+    figure.legend(list(entries.values()), labels, loc="outside lower center", ncols=min(len(labels), 6), frameon=False)
     figure.suptitle(title)
     return figure

@@ -4,6 +4,7 @@ docs/shield.md has the argument. A NaN or an overflow ends up in the radius, and
 """
 
 import math
+import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
@@ -102,14 +103,15 @@ class Arithmetic:
 
     def _multiply(self, a: Ball, b: Ball) -> Ball:
         middle = a.middle * b.middle
-        radius = abs(middle) * _ROUNDING + _UNDERFLOW
+        # A fused multiply-add gives the rounding error itself.
+        rounding = abs(self.code.intrinsic("fma", a.middle, b.middle, -middle) if self._tight else middle * _ROUNDING)
+        radius = rounding + _UNDERFLOW
         if a.radius is not None:
             radius += a.radius * (abs(b.middle) if b.radius is None else abs(b.middle) + b.radius)
         if b.radius is not None:
             radius += b.radius * abs(a.middle)
         if self._tight:
-            unrounded = self.code.intrinsic("fma", a.middle, b.middle, -middle).equals(0)
-            exact = a.middle.equals(0) | b.middle.equals(0) | (unrounded & (abs(middle) > _NO_UNDERFLOW))
+            exact = a.middle.equals(0) | b.middle.equals(0) | (rounding.equals(0) & (abs(middle) > _NO_UNDERFLOW))
             radius = (exact & self._are_points(a, b)).select(0, radius)
         return Ball(middle, radius)
 
@@ -217,7 +219,7 @@ class Judge:
             case s.And(operands) | s.Or(operands):
                 every = isinstance(formula, s.And) == wanted
                 flags = [self._combine(operand, wanted, atom) for operand in operands]
-                return reduce(Value.__and__ if every else Value.__or__, flags, self._code.constant(every, FLAG))
+                return reduce(operator.and_ if every else operator.or_, flags, self._code.constant(every, FLAG))
         raise AssertionError(f"the contract rules out {formula}")
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from ctypes import c_int64, c_void_p
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,7 +37,7 @@ class Frame:
     def __init__(self, engine: Engine, values: Doubles) -> None:
         self.engine, self.layout, self.values = engine, engine.layout, values
         self.numbers = np.zeros(self.layout.size)
-        self.cells = self.numbers.data
+        self.cells: Any = self.numbers.data  # The same memory, quicker for single numbers.
         self.point, self.low, self.high = np.split(self.numbers[self.layout.point : self.layout.single], 3)
         self.low[:], self.high[:] = -math.inf, math.inf
         self._for_each = self.layout.monitor.for_each

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorActionWrapper, VectorEnv, VectorWrapper
-from gymnasium.vector.utils import concatenate, create_empty_array, iterate
+from gymnasium.vector.utils import iterate
 
 from proofshield.shield.core import Shield
 from proofshield.shield.pilot import Actions, Pilot, StateReader, declared_actions, state_in_info
@@ -48,9 +48,7 @@ class ShieldedVectorEnv(VectorWrapper):
         proposals = zip(self._pilots, iterate(self.action_space, actions), self._will_reset, strict=True)
         try:
             taken = [action if idle else pilot.decide(action) for pilot, action, idle in proposals]
-            batch = concatenate(
-                self.single_action_space, taken, create_empty_array(self.single_action_space, len(taken))
-            )
+            batch = np.array(taken, self.single_action_space.dtype)
             observations, rewards, terminated, truncated, infos = self.env.step(batch)
             ended = np.logical_or(terminated, truncated)
             for index, observation in enumerate(iterate(self.observation_space, observations)):

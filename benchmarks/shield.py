@@ -1,0 +1,152 @@
+"""The shield's share of a training step, its calls one by one, `allows` against NumPy, and how these grow."""
+
+import argparse
+import tempfile
+import time
+import timeit
+from pathlib import Path
+from statistics import median
+
+import gymnasium as gym
+import numpy as np
+import torch
+from _adversary import task_env, task_file, task_shield
+
+from proofshield import Shield, ShieldedEnv
+from proofshield.sac.settings import SacSettings
+from proofshield.sac.trainer import Trainer
+
+STATES = 1_000_000
+
+
+class Timed(gym.Wrapper):
+    """Records the time of each call."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.seconds = 0.0
+
+    def _timed(self, call, *arguments, **options):
+        start = time.thread_time()
+        result = call(*arguments, **options)
+        self.seconds += time.thread_time() - start
+        return result
+
+    def step(self, action):
+        return self._timed(self.env.step, action)
+
+    def reset(self, **options):
+        return self._timed(self.env.reset, **options)
+
+
+def share_of_training(method, obstacles, steps):
+    """Timed within real training, where the updates leave the caches cold. The timers' cost counts for the shield."""
+    inner = Timed(task_env("goal10", obstacles=obstacles))
+    outer = Timed(ShieldedEnv(inner, task_shield("goal10", method)))
+    trainer = Trainer(outer, SacSettings(**task_file("goal10")["ljsl"].get("sac", {})), seed=0)
+    trainer.run(500)
+    inner.seconds = outer.seconds = 0.0
+    start = time.thread_time()
+    trainer.run(steps)
+    whole, shield = time.thread_time() - start, outer.seconds - inner.seconds
+    print(f"| {method} | {obstacles} | {whole / steps * 1e6:.0f} | {shield / steps * 1e6:.1f} | {shield / whole:.1%} |")
+
+
+def best(call, number=1, rounds=5):
+    call()
+    return median(timeit.repeat(call, number=number, repeat=rounds, timer=time.process_time)) / number
+
+
+def cacc_by_hand(x, v, u, T=0.1, k=2, A=10, B=10):
+    a = np.minimum(u, A)
+    w = v + a * T
+    room = np.where(w < 0, 2 * A * (x + v * T + a * (T * T / 2)) >= w * w, (v >= 0) | (2 * a * x >= v * v))
+    return room & (-k * B <= u) & (u <= k * A)
+
+
+def orbit_by_hand(x, y, dx, dy, ox, oy, a, q):
+    allowed = (np.abs(a) <= 2) & (q != 0) & (np.abs(q) <= 2)
+    cx, cy, least = x - dy * q, y + dx * q, (np.abs(q) + 0.5) ** 2
+    for one_x, one_y in zip(ox, oy, strict=True):
+        allowed &= (cx - one_x) ** 2 + (cy - one_y) ** 2 >= least
+    return allowed
+
+
+def compare(label, shield, by_hand, state, action):
+    agreement = np.mean(shield.allows(state, action) == by_hand(**state, **action))
+    ours, theirs = best(lambda: shield.allows(state, action)), best(lambda: by_hand(**state, **action))
+    print(f"| {label} | {ours * 1e3:.1f} | {theirs * 1e3:.1f} | {theirs / ours:.1f} | {agreement:.3%} |")
+
+
+def many_states(cacc, orbit):
+    uniform = np.random.default_rng(0).uniform
+    state = {"x": uniform(0, 100, STATES), "v": uniform(-40, 40, STATES)}
+    compare("cacc", cacc, cacc_by_hand, state, {"u": uniform(-25, 25, STATES)})
+    angle = uniform(0, 7, STATES)
+    pose = {"x": uniform(-2, 9, STATES), "y": uniform(-2, 9, STATES), "dx": np.cos(angle), "dy": np.sin(angle)}
+    action = {"a": uniform(-2, 2, STATES), "q": uniform(-2, 2, STATES)}
+    for count in 10, 100:
+        obstacles = {"ox": uniform(-2, 9, count), "oy": uniform(-2, 9, count)}
+        compare(f"orbit, {count} obstacles", orbit, orbit_by_hand, pose | obstacles, action)
+
+
+def single_calls(label, shield, before, allowed, refused, after):
+    calls = (
+        lambda: shield.allows(before, allowed),
+        lambda: shield.filter(before, allowed),
+        lambda: shield.filter(before, refused),
+        lambda: shield.observe(before, allowed, after),
+    )
+    print(f"| {label} | " + " | ".join(f"{best(call, 2000) * 1e6:.1f}" for call in calls) + " |")
+
+
+def wide_shield(count):
+    """`count` tanks in one model, with three variables each."""
+
+    def each(text, glue=" "):
+        return glue.join(text.replace("#", str(index)) for index in range(count))
+
+    safe = each("h#<=1", " & ")
+    model = f"""Theorem "Tanks" Definitions
+      HP ctrl ::= {{ {each("u#:=*; ?(-1<=u# & u#<=1 & h#+u#<=1);")} }}; HP fallback ::= {{ {each("u#:=0;")} }};
+      HP plant ::= {{ {each("f#:=*; ?(min(u#,0)<=f# & f#<=u#);")} t:=0; {{{each("h#'=f#", ", ")}, t'=1 & t<=1}} }};
+    End. ProgramVariables Real t, {each("h#, u#, f#", ", ")}; End.
+    Problem {safe} -> [{{ {{ctrl; ++ fallback;}} plant; }}*@invariant({safe})] ({safe}) End. End."""
+    with tempfile.TemporaryDirectory() as directory:
+        (path := Path(directory, "tanks.kyx")).write_text(model)
+        return Shield.from_model(path)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--steps", type=int, default=4000, help="training steps for each row")
+    steps = parser.parse_args().steps
+    torch.set_num_threads(1)
+    print("| Method | Obstacles | Training step, µs | Shield, µs | Share |\n| --- | --- | --- | --- | --- |")
+    for method in "ljsl", "ljsl-braking":
+        for obstacles in 10, 100:
+            share_of_training(method, obstacles, steps)
+
+    cacc, orbit = task_shield("cacc", "ljsl"), task_shield("goal10", "ljsl")
+    print("\n| `allows`, a million states | Shield, ms | NumPy, ms | Times as fast | Same answer |")
+    print("| --- | --- | --- | --- | --- |")
+    many_states(cacc, orbit)
+
+    print("\n| One call, µs | `allows` | `filter`, allowed | `filter`, replaced | `observe` |")
+    print("| --- | --- | --- | --- | --- |")
+    rest = {"x": 1.0, "v": -1.0}
+    single_calls("cacc", cacc, rest, {"u": 0.0}, {"u": -1e3}, {"x": 0.9, "v": -1.0, "a": 0.0, "t": 0.1})
+    for count in 10, 100:
+        env = task_env("goal10", obstacles=count)
+        before, after = env.reset(seed=0)[1]["state"], env.step(np.float32([1, 2]))[-1]["state"]
+        single_calls(f"orbit, {count} obstacles", orbit, before, {"a": 1.0, "q": 0.5}, {"a": 1.0, "q": 9.0}, after)
+    for count in 2, 20:
+        level, stay, flood, flow = (
+            {f"{name}{index}": value for index in range(count)}
+            for name, value in zip("huuf", (0.5, 0.0, 1.0, 0.0), strict=True)
+        )
+        single_calls(f"{3 * count + 1} variables", wide_shield(count), level, stay, flood, level | flow | {"t": 1.0})
+
+
+if __name__ == "__main__":
+    main()

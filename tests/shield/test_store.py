@@ -1,0 +1,97 @@
+import copy
+import json
+import pickle
+import subprocess
+import sys
+
+import pytest
+
+from proofshield import ProofError, Shield, ShieldError
+from proofshield.shield.store import seal, unseal, write_monitor
+from proofshield.verify.stage import prove
+from tests.shield.models import CACC, PROOFS, cacc
+
+REST = {"x": 50.0, "v": 0.0}
+
+
+@pytest.fixture(scope="module")
+def proof(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("proof")
+    prove(PROOFS / "cacc.kyx", directory=directory)
+    return directory / "proof.json"
+
+
+@pytest.fixture
+def model(tmp_path):
+    (tmp_path / "car.kyx").write_bytes((PROOFS / "cacc.kyx").read_bytes())
+    return tmp_path / "car.kyx"
+
+
+@pytest.fixture
+def monitor(model, proof, tmp_path):
+    write_monitor(model, proof, tmp_path / "monitor.json")
+    return tmp_path / "monitor.json"
+
+
+def test_the_monitor_file_is_readable_and_gives_the_shield(monitor, model):
+    stored = json.loads(monitor.read_text())
+    assert stored["controller_monitor"][:2] == ["-k*B<=u", "u<=k*A"] and stored["fallback"] == {"u": "A"}
+    monitor.write_bytes(b"\xef\xbb\xbf" + monitor.read_bytes().replace(b"\n", b"\r\n"))
+    assert Shield.from_monitor(monitor, model, CACC).filter(REST, {"u": -90}) == {"u": -20}
+
+
+def test_an_edited_model_gives_no_monitor_and_no_shield(monitor, model, proof, tmp_path):
+    model.write_text(model.read_text().replace("u<=k*A", "u<=k*A+1"))
+    with pytest.raises(ShieldError, match="stale"):
+        Shield.from_monitor(monitor, model, CACC)
+    with pytest.raises(ProofError, match="not the text that was proved"):
+        write_monitor(model, proof, tmp_path / "new.json")
+    assert not (tmp_path / "new.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda text: text.replace("u<=k*A", "true"), "edited or damaged"),
+        (lambda text: seal("monitor", {**unseal(text, "monitor", ""), "controller_monitor": []}), "not what .* gives"),
+        (lambda text: text.replace('"format": 1', '"format": 2'), "has format 2"),
+        (lambda text: text[:200], "damaged"),
+        (lambda text: "[" * 100_000, "damaged"),
+        (lambda text: "[]", "not a monitor file"),
+        (lambda text: cacc().dumps(), "not a monitor file"),
+    ],
+)
+def test_a_changed_monitor_file_is_refused(monitor, model, edit, message):
+    monitor.write_text(edit(monitor.read_text()))
+    with pytest.raises(ShieldError, match=message):
+        Shield.from_monitor(monitor, model, CACC)
+
+
+def test_a_shield_is_saved_and_copied_with_what_it_knows(tmp_path):
+    shield = cacc(on_violation="warn", sensor_error={"x": 0.001})
+    shield.observe(REST, {"u": -20}, {"x": 49.9, "v": -2, "a": -20, "t": 0.1})
+    with pytest.warns(RuntimeWarning):
+        shield.observe(REST, {"u": 0}, {"x": 1, "v": 0, "a": 0, "t": 0.1})
+    shield.save(tmp_path / "shield.json")
+    for other in Shield.load(tmp_path / "shield.json"), copy.deepcopy(shield), pickle.loads(pickle.dumps(shield)):
+        assert (other.violations, other.on_violation, other.sensor_error) == (1, "warn", {"x": 0.001})
+        assert str(other.first_violation) == str(shield.first_violation)
+        other.observe(REST, other.filter(REST, {"u": -90}), {"x": 49.8, "v": -4, "a": -40, "t": 0.1})
+        assert (other.parameters["B"], shield.parameters["B"]) == (40, 20)
+    with pytest.raises(ShieldError, match="edited"):
+        Shield.loads(shield.dumps().replace('"B": 20.0', '"B": 99.0'))
+    with pytest.raises(ShieldError, match="cannot read"):
+        Shield.load(tmp_path / "missing.json")
+
+
+def test_a_saved_shield_runs_without_torch_or_a_prover(tmp_path):
+    cacc().save(tmp_path / "shield.json")
+    script = f"""
+import sys, proofshield
+assert not {{"gymnasium", "numpy"}} & sys.modules.keys()
+assert proofshield.Shield.load({str(tmp_path / "shield.json")!r}).allows({REST}, {{"u": 1}})
+assert not {{"torch", "z3", "gymnasium"}} & sys.modules.keys()
+import gymnasium
+assert sum(name.startswith("proofshield/") for name in gymnasium.registry) == 10
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
