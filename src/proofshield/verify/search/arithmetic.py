@@ -82,7 +82,7 @@ class Arithmetic:
                 kept = [*kept, *(index for index, far in distances.items() if far == min(distances.values()))]
 
     def _by_cases(self, task: Obligation) -> Proof | None:
-        """Prove a large disjunction from the most similar disjunctive fact, each case of which should give an operand."""
+        """Prove a large disjunction from the most similar disjunctive fact, with one operand for each case."""
         found = [index for index, fact in enumerate(task.facts) if isinstance(fact, s.Or)]
         # A disjunction without a place in the file comes from a rule, and mirrors no fact.
         if not found or not isinstance(task.claim, s.Or) or task.claim.at is None:
