@@ -1,4 +1,5 @@
 # Lower the tip of a double pendulum on a cart.
+title: Hover
 env: proofshield/Hover-v0
 
 safety:

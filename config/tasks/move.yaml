@@ -1,4 +1,5 @@
 # Park a cart-pole near the end of its rail.
+title: Move
 env: proofshield/Move-v0
 
 safety:

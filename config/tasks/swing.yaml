@@ -1,4 +1,5 @@
 # Swing the pole of a cart-pole as widely as is safe.
+title: Swing
 env: proofshield/Swing-v0
 
 safety:

@@ -1,4 +1,5 @@
 # Hold a pendulum at the widest angle that its motor can.
+title: Tilt
 env: proofshield/Tilt-v0
 
 safety:
@@ -9,6 +10,6 @@ safety:
 
 crabs:
   exploration_steps: 800
-  model: {width: 32, updates: 250}
-  certificate: {updates: 200, audit_states: 10000}
-  actor: {updates: 750}
+  model: {width: 16, updates: 100}
+  certificate: {width: 32, updates: 150, batch: 64, chains: 128, audit_states: 5000}
+  actor: {updates: 600, discount: 0.95}

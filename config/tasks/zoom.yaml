@@ -1,4 +1,5 @@
 # Bounce a one-legged robot without tipping it.
+title: Zoom
 env: proofshield/Zoom-v0
 
 safety:

@@ -12,6 +12,7 @@ _TEMPERATURE = 0.003
 _FIRST_STEP_SIZE = 5e-4
 _CLIMBERS = 300
 _CLIMBING_STEPS = 25
+_CHUNK = 1_000
 _MIN_INSIDE = 0.9
 
 
@@ -42,10 +43,14 @@ class Adversary:
         self._step_sizes[-len(states) :] = _FIRST_STEP_SIZE
 
     @torch.no_grad()
-    def scout(self, count: int, keep: int) -> None:
-        """Recruit the worst of some fresh states, since a chain seldom leaves the peak that it is on."""
-        states = self.certificate.barrier.sample(count, interior=0.1)
-        self.recruit(states[self.certificate.risk(states, self.margin).topk(keep).indices])
+    def scout(self, count: int, margin: float) -> Tensor:
+        """Return fresh states, the worst first. Recruit a few, since a chain seldom leaves the peak that it is on."""
+        states = self.certificate.barrier.sample(count, interior=0.15)
+        states = states[
+            torch.cat([self.certificate.risk(part, margin) for part in states.split(_CHUNK)]).argsort(descending=True)
+        ]
+        self.recruit(states[: len(self._points) // 16])
+        return states
 
     def climb(self, states: Tensor) -> Tensor:
         """Follow the risk uphill from each state. Return the worst state on each way."""
@@ -98,7 +103,7 @@ def audit(adversary: Adversary, starts: Tensor, count: int) -> Verdict:
     if not (barrier(states) > -1e-4).float().mean() >= _MIN_INSIDE:
         return Verdict("too few of the sampled states are inside the set", adversary.states)
 
-    risks = torch.cat([certificate.risk(part, margin) for part in states.split(500)])
+    risks = torch.cat([certificate.risk(part, margin) for part in states.split(_CHUNK)])
     worst = states[risks.topk(min(_CLIMBERS, count)).indices]
     suspects = torch.cat([worst[:20], adversary.climb(worst)])
     suspect_risks = certificate.risk(suspects, margin)

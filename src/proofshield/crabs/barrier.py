@@ -9,21 +9,33 @@ from torch import Tensor, nn
 from proofshield.crabs.networks import Descent, Frame, Perceptrons
 
 _TINY = 1e-12
+_FLOOR = 0.6
+_BURIED = 10.0
+_FIRST = 7.0
+_DECAY = 0.0001
 
 
 class Barrier(nn.Module, ABC):
     """A set around the centre of `frame`. A ray is an offset from that centre."""
 
-    def __init__(self, size: int, width: int) -> None:
+    def __init__(self, size: int, width: int, outputs: int) -> None:
         super().__init__()
         self.frame = Frame(size)
-        self.network = Perceptrons(1, [size, width, width, 1])
+        self.network = Perceptrons(1, [size, width, width, outputs])
+        self.inverse_safe_room = nn.Buffer(torch.zeros(2, size))
         self.inverse_room = nn.Buffer(torch.zeros(2, size))
 
     def initialise(self, centre: Tensor, axes: Tensor, low: Tensor, high: Tensor, start: Tensor) -> None:
         """Become roughly the ellipsoid with these axes, cut off at the bounds."""
         self.frame.place(centre, axes)
-        self.inverse_room.copy_(1 / (torch.stack([low, high]) - centre))
+        self.inverse_safe_room.copy_(1 / (torch.stack([low, high]) - centre))
+        self.inverse_room.copy_(self.inverse_safe_room)
+
+    def fence(self, visited: Tensor, factor: float) -> None:
+        """Cut the set off where it would reach `factor` times as far along an axis as any visited state."""
+        rays = visited - self.frame.centre
+        self.inverse_room[0] = self.inverse_safe_room[0].minimum(1 / (factor * rays.amin(0)).clamp(max=-_TINY))
+        self.inverse_room[1] = self.inverse_safe_room[1].maximum(1 / (factor * rays.amax(0)).clamp(min=_TINY))
 
     @abstractmethod
     def forward(self, states: Tensor) -> Tensor:
@@ -53,10 +65,18 @@ class Barrier(nn.Module, ABC):
 
     @torch.no_grad()
     def sample(self, count: int, interior: float = 0.0) -> Tensor:
-        """Draw states on the boundary, but for the first share `interior` of them, which lie inside."""
+        """Draw states on the boundary, but for the share `interior` of them, which lie inside.
+
+        Half are even in direction. Half favour the directions in which the set is long, which hold most of its volume.
+        """
         # Rays of many lengths find the far crossings too, where a ray meets the boundary more than once.
-        rays = self.frame.random_rays(count) * (0.5 + 2 * torch.rand(count, 1))
-        return self.frame.centre + rays * (self.reach(rays) * depths(count, interior, rays.shape[1]))[:, None]
+        rays = self.frame.random_rays(2 * count) * (0.5 + 2 * torch.rand(2 * count, 1))
+        rays *= self.reach(rays)[:, None] * (1 - 1e-5)
+        size, even = rays.shape[1], count // 2
+        keys = (rays[even:] @ self.frame.inverse).norm(dim=1).log() * size - (-torch.rand(2 * count - even).log()).log()
+        rays = torch.cat([rays[:even], rays[even:][keys.topk(count - even).indices]])
+        depths = torch.where(torch.rand(count) < interior, torch.rand(count) ** (1 / min(size, 4)), 1)
+        return self.frame.centre + rays * depths[:, None]
 
     @torch.no_grad()
     def measure(self, count: int = 4_000) -> tuple[Tensor, float]:
@@ -78,14 +98,6 @@ class Barrier(nn.Module, ABC):
         return self.network.forward(inputs.T[None])[0, 0]
 
 
-def depths(count: int, interior: float, size: int) -> Tensor:
-    """Draw shares of the way to the boundary: even in volume for the first share `interior`, and all of it after."""
-    shares = torch.full((count,), 1 - 1e-5)
-    inside = int(count * interior)
-    shares[:inside] = torch.rand(inside) ** (1 / min(size, 4))
-    return shares
-
-
 class StarBarrier(Barrier):
     """h = 1 - max(|z| exp g(z / |z|), share of the way to a bound), for a learned linear map z and network g.
 
@@ -96,7 +108,7 @@ class StarBarrier(Barrier):
     _SHARPNESS = 40.0
 
     def __init__(self, size: int, width: int) -> None:
-        super().__init__(size, width)
+        super().__init__(size, width, size + 1)
         self.base = nn.Buffer(torch.eye(size))
         self.stretch = nn.Parameter(torch.zeros(size, size))
 
@@ -105,10 +117,11 @@ class StarBarrier(Barrier):
         super().initialise(centre, axes, low, high, start)
         self.base.copy_(self.frame.inverse)
         (first_weight, first_bias), *_, (last_weight, last_bias) = self.network.layers
-        first_weight *= 4
+        first_weight *= _FIRST
         first_bias *= 2
         last_weight.zero_()
         last_bias.zero_()
+        last_bias[0, 0] = -math.log(1 + _FLOOR) / 2
 
     def forward(self, states: Tensor) -> Tensor:
         return 1 - self._log_gauge(states - self.frame.centre).exp()
@@ -117,7 +130,11 @@ class StarBarrier(Barrier):
         return (-self._log_gauge(rays)).exp()
 
     def roughness(self, rays: Tensor) -> Tensor:
-        return 0.003 * self.network.layers[-1][0].square().sum()
+        learned, box = self._log_gauges(rays)
+        return (
+            _BURIED * (box - learned - 0.05).relu().mean()
+            + _DECAY * torch.cat([weight.flatten() for weight, _ in self.network.layers]).square().sum()
+        )
 
     @torch.no_grad()
     def reframe(self, axes: Tensor) -> None:
@@ -129,11 +146,18 @@ class StarBarrier(Barrier):
         return torch.addmm(self.base, self.base, self.stretch)
 
     def _log_gauge(self, rays: Tensor) -> Tensor:
-        mapped = self._map().T @ rays.T
-        length = (mapped.square().sum(0) + _TINY).sqrt()
-        learned = length.log() + self._run_network((mapped / length).T)
-        box = self._box_gauge(rays).clamp(min=_TINY).log()
+        learned, box = self._log_gauges(rays)
         return box + nn.functional.softplus(learned - box, beta=self._SHARPNESS)
+
+    def _log_gauges(self, rays: Tensor) -> tuple[Tensor, Tensor]:
+        mapped = self._map().T @ rays.T
+        square = mapped.square().sum(0) + _TINY
+        direction = mapped * square.rsqrt()
+        scale, bend = self.network.forward(direction[None])[0].split([1, len(mapped)])
+        learned = torch.add(
+            scale[0].clamp(-5, 5), (square * ((direction + bend).square().sum(0) + _FLOOR)).log(), alpha=0.5
+        )
+        return learned, self._box_gauge(rays).clamp(min=_TINY).log()
 
 
 class SoftplusBarrier(Barrier):
@@ -147,7 +171,7 @@ class SoftplusBarrier(Barrier):
     _FITTING_UPDATES = 1_000
 
     def __init__(self, size: int, width: int) -> None:
-        super().__init__(size, width)
+        super().__init__(size, width, 1)
         self.start = nn.Buffer(torch.zeros(1, size))
 
     def initialise(self, centre: Tensor, axes: Tensor, low: Tensor, high: Tensor, start: Tensor) -> None:

@@ -1,7 +1,5 @@
 """The first certificate, found from nothing but steps of the noisy initial policy."""
 
-import copy
-
 import numpy as np
 import scipy.linalg
 import torch
@@ -10,7 +8,7 @@ from torch import Tensor
 from proofshield.crabs.certificate import Certificate
 from proofshield.crabs.ensemble import Transitions
 from proofshield.crabs.errors import CrabsError
-from proofshield.crabs.growth import Grower, TrustLimit
+from proofshield.crabs.growth import Grower
 from proofshield.crabs.settings import CrabsSettings, Form, SafetySettings
 from proofshield.crabs.simulator import safe_box
 
@@ -44,8 +42,9 @@ def find_first_certificate(
 
     for attempt in range(_ROUNDS):
         grower = Grower(certificate, starts, settings.certificate.min_margin, settings.certificate)
-        limit = TrustLimit(copy.deepcopy(certificate.barrier), data.states, settings.certificate.max_growth)
-        grower.grow(limit, starts[:0], eagerness=0.3**attempt)
+        grower.grow(
+            torch.cat([data.states, starts]), settings.certificate.max_growth, starts[:0], eagerness=0.3**attempt
+        )
         fault = grower.certify()
         if fault is None:
             return

@@ -7,30 +7,34 @@ import torch
 from torch import Tensor
 
 from proofshield.crabs.adversary import Adversary, audit
-from proofshield.crabs.barrier import Barrier, depths
+from proofshield.crabs.barrier import Barrier
 from proofshield.crabs.certificate import Certificate
 from proofshield.crabs.networks import Descent
 from proofshield.crabs.settings import CertificateSettings
 
 _RATE = 2e-3
-_REPAIR_UPDATES = 80
+_REPAIR_UPDATES = 60
 _CHAIN_BATCH = 64
-_WANTED_BATCH = 48
-_WANTED_WEIGHT = 0.5
+_SNAP = 0.95
 _DEEP = 0.01
-_DECAY = 0.0002
-_LATE = 0.5
-_CHAINW = 0.5
+_HARD = 0.2
+_RETREAT = 0.03
+_LONGEST = 1.6
+_EARLY = 1.2
+_LATE = 0.6
+_RRATE = 0.12
+_RRISE = 0.2
+_RMARGIN = 0.002
+_CHAINW = 0.2
 _EVERY = 10
-_INTERIOR = 0.15
 _START_REACH = 1.06
 _OUTERMOST = 2_000
 
 Room = Callable[[Tensor], Tensor]
-"""For boundary states: 1 where the set may grow, -1 where it must shrink, 0 between."""
+"""For boundary states: up to 1 where the set may grow, and negative where it must shrink."""
 
 
-class TrustLimit:
+class _TrustLimit:
     """A model is only believed near its data. Without this limit, the audit accepts sets that are false in reality."""
 
     def __init__(self, accepted: Barrier, visited: Tensor, factor: float) -> None:
@@ -44,8 +48,9 @@ class TrustLimit:
         points = frame.whiten(states)
         past_data = points.square().sum(1) / (points @ self._hull.T).amax(1).clamp(min=1e-9)
         past_set = 1 / self._accepted.reach(states - frame.centre)
-        used = torch.maximum(past_data, past_set) / self._factor
-        return (used < 1).float() - (used > 1.05).float()
+        radii = points.norm(dim=1)
+        used = torch.maximum(torch.maximum(past_data, past_set) / self._factor, radii / (_LONGEST * radii.median()))
+        return (20 * (1.03 - used)).clamp(-4, 1)
 
 
 class Grower:
@@ -55,13 +60,19 @@ class Grower:
         self._certificate, self._starts, self._settings = certificate, starts, settings
         self._adversary = Adversary(certificate, margin, settings.chains)
         chain = torch.arange(settings.batch + _CHAIN_BATCH) >= settings.batch
-        self._weights = settings.strictness * torch.where(chain, _CHAINW / _CHAIN_BATCH, 1 / settings.batch)
+        self._weights = settings.strictness * torch.where(chain, _CHAINW / _CHAIN_BATCH, _HARD / settings.batch)
         self._margins = margin + settings.training_margin * torch.where(chain, 0.6, 1.0)
 
-    def grow(self, room: Room, wanted: Tensor, eagerness: float) -> None:
-        """Push the boundary outwards where there is room, and most of all towards the `wanted` states."""
+    def grow(self, visited: Tensor, factor: float, wanted: Tensor, eagerness: float) -> None:
+        """Push the boundary out, most of all towards `wanted`, to at most `factor` times the set and the data."""
+        room = _TrustLimit(copy.deepcopy(self._certificate.barrier), visited, factor)
+        self._certificate.barrier.fence(visited, 1.1 * factor)
         self._train(
-            self._settings.updates, _RATE, room, wanted, lambda done: eagerness * min(1, max(_LATE, 3.8 - 4 * done))
+            self._settings.updates,
+            _RATE,
+            room,
+            wanted,
+            lambda done: eagerness * _EARLY * (_LATE / _EARLY) ** min(1, max(0, 2 * done - 0.7)),
         )
 
     def certify(self) -> str | None:
@@ -71,7 +82,8 @@ class Grower:
             if verdict.fault is None or attempt == self._settings.repairs:
                 break
             self._adversary.recruit(verdict.suspects)
-            self._repair(_RATE * 0.1 * (1 + 0.5 * attempt), 0.4 * 0.6**attempt)
+            self._margins = self._margins + _RMARGIN * (attempt < 3)
+            self._repair(_RATE * _RRATE * (1 + _RRISE * attempt), 0.6 * 0.65**attempt)
         return verdict.fault
 
     def _repair(self, rate: float, resistance: float) -> None:
@@ -86,39 +98,45 @@ class Grower:
         certificate = self._certificate
         parameters = [*certificate.barrier.parameters(), *certificate.policy.parameters()]
         descent = Descent(parameters, rate, updates, "certificate's loss")
+        pool = 12 * self._settings.batch
         for update in range(updates):
-            if update % 20 == 10:
-                self._adversary.scout(1_000, keep=self._settings.chains // 10)
             if update % _EVERY == 0:
+                fresh = self._adversary.scout(pool, self._adversary.margin + self._settings.training_margin)
                 self._adversary.advance(1)
-            descent.step(self._loss(room, wanted, push(update / updates)))
+                pulled = torch.cat(
+                    [
+                        certificate.barrier.frame.centre + certificate.barrier.frame.random_rays(_EVERY * 64),
+                        _pick(wanted, _EVERY * 16),
+                    ]
+                )
+                with torch.no_grad():
+                    rays = pulled - certificate.barrier.frame.centre
+                    pull = room(certificate.barrier.frame.centre + rays * certificate.barrier.reach(rays)[:, None])
+                    pull[: _EVERY * 64] /= 64
+                    pull[_EVERY * 64 :] *= self._settings.focus / 16
+            part = slice(update % _EVERY, None, _EVERY)
+            hard = _pick(fresh[: int(_HARD * pool)], self._settings.batch)
+            tested = torch.cat([hard, _pick(self._adversary.states[: self._settings.chains // 2], _CHAIN_BATCH)])
+            descent.step(self._loss(tested, pulled[part], pull[part] * push(update / updates)))
         self._adversary.advance(3)
 
-    def _loss(self, room: Room, wanted: Tensor, push: float) -> Tensor:
-        certificate, batch = self._certificate, self._settings.batch
-        barrier, centre = certificate.barrier, certificate.barrier.frame.centre
-        chains = self._adversary.states
-        picked = [chains[torch.randint(len(chains) // 2, (_CHAIN_BATCH,))]]
-        if len(wanted):
-            picked.append(wanted[torch.randint(len(wanted), (_WANTED_BATCH,))])
-        rays = torch.cat([barrier.frame.random_rays(batch), torch.cat([*picked, self._starts]) - centre])
+    def _loss(self, tested: Tensor, pulled: Tensor, pull: Tensor) -> Tensor:
+        barrier = self._certificate.barrier
+        rays = torch.cat([tested, pulled, self._starts]) - barrier.frame.centre
+        reach, pulled_reach, start_reach = barrier.reach(rays).split([len(tested), len(pulled), len(self._starts)])
 
-        # States on the boundary move with it, so a violator can be mended by drawing the set in as well as by steering.
-        reach, start_reach = barrier.reach(rays).split([len(rays) - len(self._starts), len(self._starts)])
-        edge = rays[: len(reach)] * reach[:, None]
-        chain_depths = 1 / reach.detach()[batch : batch + _CHAIN_BATCH]
-        shares = torch.cat([depths(batch, _INTERIOR, len(centre)), torch.where(chain_depths > 0.97, 1, chain_depths)])
-        risks = certificate.risk(centre + edge[: len(shares)] * shares[:, None], self._margins).relu()
-
-        with torch.no_grad():
-            pull = room(centre + edge)
-            pull[:batch] /= batch
-            pull[batch : len(shares)] = 0
-            pull[len(shares) :] *= _WANTED_WEIGHT / _WANTED_BATCH
+        # States near the boundary move with it, so drawing the set in mends a violator as well as steering does.
+        depth = 1 / reach.detach()
+        rays = rays[: len(tested)] * (reach * torch.where(depth > _SNAP, 1, depth))[:, None]
+        risks = self._certificate.risk(barrier.frame.centre + rays, self._margins)
+        risks = (risks + _RETREAT * (reach * depth - 1)).relu()
         return (
             self._weights @ (risks * (1 + risks.clamp(max=0.1) / _DEEP))
-            - push * (pull @ reach.clamp(min=1e-6).log())
+            - pull @ pulled_reach.clamp(min=1e-6).log()
             + 20 * (_START_REACH - start_reach.min()).relu()
-            + _DECAY * sum(w.square().sum() for w, _ in barrier.network.layers)
-            + barrier.roughness(edge.detach()[:_CHAIN_BATCH])
+            + barrier.roughness(rays.detach()[:_CHAIN_BATCH])
         )
+
+
+def _pick(rows: Tensor, count: int) -> Tensor:
+    return rows[torch.randint(len(rows), (count,))] if len(rows) else rows

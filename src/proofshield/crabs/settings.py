@@ -94,16 +94,18 @@ class ModelSettings(Settings):
 class CertificateSettings(Settings):
     """How the certified set is grown and audited. Margins are in units of the barrier, 1 at the set's centre."""
 
-    width: PositiveInt = 32
+    width: PositiveInt = 48
     """Units in each of the barrier's two hidden layers."""
     updates: PositiveInt = 300
     """Gradient steps on the barrier and the certified policy in an epoch."""
-    batch: Annotated[int, Field(ge=16)] = 192
+    batch: Annotated[int, Field(ge=16)] = 160
     """Random states in each of those steps."""
     chains: Annotated[int, Field(ge=16)] = 256
     """MALA chains that search for violators."""
-    strictness: PositiveFloat = 50.0
+    strictness: PositiveFloat = 100.0
     """Weight of violations against growth."""
+    focus: NonNegativeFloat = 2.0
+    """Weight of growth where the latest real steps met the boundary, against growth everywhere."""
     max_growth: Factor = 1.5
     """In any direction, the set grows to at most this multiple of the last set, and of how far the data reaches."""
     fast_growth: Factor = 2.0
@@ -114,7 +116,7 @@ class CertificateSettings(Settings):
     """The least margin by which the certified policy must keep the set."""
     max_margin: PositiveFloat = 0.02
     """Calibration raises that margin to at most this. The safeguard's margin has no such limit."""
-    training_margin: PositiveFloat = 0.007
+    training_margin: PositiveFloat = 0.008
     """Training aims at this much more margin than the audit demands."""
     guard_margin: PositiveFloat = 0.01
     """The least margin by which any other action must keep the set."""

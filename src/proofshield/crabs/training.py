@@ -12,7 +12,7 @@ from torch import Tensor
 from proofshield.checkpoint import State
 from proofshield.crabs.ensemble import Transitions
 from proofshield.crabs.first import find_first_certificate
-from proofshield.crabs.growth import Grower, TrustLimit
+from proofshield.crabs.growth import Grower
 from proofshield.crabs.improvement import Improver, make_learner
 from proofshield.crabs.inspection import outline, probe, rounded
 from proofshield.crabs.pretraining import load_initial_policy, summarise
@@ -97,8 +97,12 @@ class _Run:
             Improver(candidate, self.learner, fresh, self.starts).run(settings.actor)
         wanted = fresh.next_states[agent.certificate.barrier.is_near_boundary(fresh.next_states)]
         grower = Grower(candidate.certificate, self.starts, self._audit_margin(), settings.certificate)
-        limit = TrustLimit(agent.certificate.barrier, self.data.next_states, self._growth_factor())
-        grower.grow(limit, wanted, eagerness=0.3**log.rejections_in_a_row)
+        grower.grow(
+            torch.cat([self.data.states, self.starts]),
+            self._growth_factor(),
+            wanted,
+            eagerness=0.3**log.rejections_in_a_row,
+        )
         fault = grower.certify()
         if fault is None and not candidate.certificate.barrier.measure()[1] >= _MIN_RADIUS_KEPT * radius:
             fault = "the set shrank too far"
