@@ -33,7 +33,7 @@ def _figures(study: Study) -> Iterator[tuple[str | None, str, Figure]]:
     for task, title in study.titles.items():
         runs = study.of(task)
         yield task, "curves", learning_curves(runs, title)
-        for kind, figure in ljsl_figures.figures([run for run in runs if "ljsl" in run.config]).items():
+        for kind, figure in ljsl_figures.figures([run for run in runs if "ljsl" in run.config], title).items():
             yield task, kind, figure
     if study.pretraining:
         yield None, "pretraining", crabs_figures.pretraining_violations(study.pretraining)
