@@ -5,7 +5,8 @@ ljsl:
   steps: 1000
   evaluate_every: 200
   evaluation_episodes: 10
-  sac: {random_steps: 200}
+  # With so few steps, values must spread fast, or the agent never learns that the road ends.
+  sac: {discount: 0.95, polyak: 0.05, updates_per_step: 2}
 shields:
   ljsl:
     model: proofs/cacc.kyx
