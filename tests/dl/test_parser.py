@@ -131,6 +131,7 @@ PAST_LIMITS = {
     "implications": entry("x>0 -> " * 200 + "true"),
     "loops": entry("[" + "{" * 200 + "x:=1;" + "}*" * 200 + "]true"),
     "factors": entry("x*-" * 140 + "x>0"),
+    "summands": entry("x+" * 900_000 + "x>0"),
     "digits": entry("9" * 5000 + ">0"),
     "definitions that double": entry("true", DOUBLING),
     "arguments that double": entry("f(" * 40 + "x" + ")" * 40 + ">0", "Real f(Real a) = a+a;"),

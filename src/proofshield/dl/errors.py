@@ -7,7 +7,7 @@ MAX_BYTES = 2_000_000
 MAX_DEPTH = 150
 MAX_DIGITS = 200
 MAX_NODES = 100_000
-"""In one formula or program, once its definitions are expanded."""
+"""In one block as written, and in one formula or program once its definitions are expanded."""
 MAX_EXPANSION = 1_000_000
 """Nodes that expanding definitions may create in one file."""
 

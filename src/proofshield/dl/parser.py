@@ -8,7 +8,7 @@ from typing import Any
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 
 from proofshield.dl.elaborate import Elaborator
-from proofshield.dl.errors import MAX_BYTES, MAX_DEPTH, ParseError
+from proofshield.dl.errors import MAX_BYTES, MAX_DEPTH, MAX_NODES, ParseError
 from proofshield.dl.symbols import Budget, Symbols, position
 from proofshield.dl.syntax import Entry, Formula, Position, Program, Tactic, Term
 
@@ -99,7 +99,11 @@ def _grammar() -> Lark:
 def _parse(text: str, start: str) -> Tree[Token]:
     parser = _grammar().parse_interactive(text, start)
     try:
+        in_block = 0
         for token in parser.iter_parse():
+            in_block = 0 if token.type == "_END" else in_block + 1
+            if in_block > MAX_NODES:
+                raise ParseError(f"a block is longer than the limit of {MAX_NODES:,} symbols", position(token))
             if len(parser.parser_state.state_stack) > _MAX_STACK:
                 raise ParseError(f"nested deeper than the limit of {MAX_DEPTH} levels", position(token))
             if token.type == "SLASH" and text.startswith("/*", token.start_pos):
