@@ -9,10 +9,6 @@ from torch import Tensor, nn
 from proofshield.crabs.networks import Descent, Frame, Perceptrons
 
 _TINY = 1e-12
-_FLOOR = 0.6
-_BURIED = 10.0
-_FIRST = 7.0
-_DECAY = 0.0001
 
 
 class Barrier(nn.Module, ABC):
@@ -94,21 +90,23 @@ class Barrier(nn.Module, ABC):
         """Return the share of the way to the nearest bound that each ray covers."""
         return torch.maximum(rays * self.inverse_room[0], rays * self.inverse_room[1]).amax(-1)
 
-    def _run_network(self, inputs: Tensor) -> Tensor:
-        return self.network.forward(inputs.T[None])[0, 0]
-
 
 class StarBarrier(Barrier):
-    """h = 1 - max(|z| exp g(z / |z|), share of the way to a bound), for a learned linear map z and network g.
+    """h = 1 - max(learned gauge, share of the way to a bound).
+
+    For z a learned linear map of the ray, and u its direction, the gauge is |z| exp g(u) sqrt(|u + b(u)|² + 0.6).
+    One network gives the scale g and the bend b, which suits the thin, curved sets of unstable systems.
 
     The set is star-shaped and 1 - h grows in proportion along each ray, so the boundary is known without a search.
     The maximum is smoothed, upwards, so that a violator at a bound still has a gradient to push the set back.
     """
 
     _SHARPNESS = 40.0
+    _FLOOR = 0.6  # With less, the set grows needles where the bend cancels the direction.
 
-    def __init__(self, size: int, width: int) -> None:
+    def __init__(self, size: int, width: int, detail: float = 7.0) -> None:
         super().__init__(size, width, size + 1)
+        self._detail = detail
         self.base = nn.Buffer(torch.eye(size))
         self.stretch = nn.Parameter(torch.zeros(size, size))
 
@@ -117,11 +115,11 @@ class StarBarrier(Barrier):
         super().initialise(centre, axes, low, high, start)
         self.base.copy_(self.frame.inverse)
         (first_weight, first_bias), *_, (last_weight, last_bias) = self.network.layers
-        first_weight *= _FIRST
+        first_weight *= self._detail
         first_bias *= 2
         last_weight.zero_()
         last_bias.zero_()
-        last_bias[0, 0] = -math.log(1 + _FLOOR) / 2
+        last_bias[0, 0] = -math.log(1 + self._FLOOR) / 2
 
     def forward(self, states: Tensor) -> Tensor:
         return 1 - self._log_gauge(states - self.frame.centre).exp()
@@ -130,11 +128,10 @@ class StarBarrier(Barrier):
         return (-self._log_gauge(rays)).exp()
 
     def roughness(self, rays: Tensor) -> Tensor:
+        # Far beyond a bound the learned surface would get no gradient, and could never be drawn back.
         learned, box = self._log_gauges(rays)
-        return (
-            _BURIED * (box - learned - 0.05).relu().mean()
-            + _DECAY * torch.cat([weight.flatten() for weight, _ in self.network.layers]).square().sum()
-        )
+        weights = torch.cat([weight.flatten() for weight, _ in self.network.layers])
+        return 10 * (box - learned - 0.05).relu().mean() + 1e-4 * weights.square().sum()
 
     @torch.no_grad()
     def reframe(self, axes: Tensor) -> None:
@@ -155,7 +152,7 @@ class StarBarrier(Barrier):
         direction = mapped * square.rsqrt()
         scale, bend = self.network.forward(direction[None])[0].split([1, len(mapped)])
         learned = torch.add(
-            scale[0].clamp(-5, 5), (square * ((direction + bend).square().sum(0) + _FLOOR)).log(), alpha=0.5
+            scale[0].clamp(-5, 5), (square * ((direction + bend).square().sum(0) + self._FLOOR)).log(), alpha=0.5
         )
         return learned, self._box_gauge(rays).clamp(min=_TINY).log()
 
@@ -218,5 +215,5 @@ class SoftplusBarrier(Barrier):
         super().reframe(axes)
 
     def _lift(self, states: Tensor) -> Tensor:
-        values = self._run_network(self.frame.whiten(torch.cat([self.start, states])))
+        values = self.network.forward(self.frame.whiten(torch.cat([self.start, states])).T[None])[0, 0]
         return values[1:] - values[0]

@@ -30,8 +30,10 @@ class Certificate(nn.Module):
     def __init__(self, state_size: int, action_size: int, settings: CrabsSettings, form: Form) -> None:
         super().__init__()
         self.model = Ensemble(state_size, action_size, settings.model)
-        kind = StarBarrier if form == "crabs" else SoftplusBarrier
-        self.barrier: Barrier = kind(state_size, settings.certificate.width)
+        width, detail = settings.certificate.width, settings.certificate.detail
+        self.barrier: Barrier = (
+            StarBarrier(state_size, width, detail) if form == "crabs" else SoftplusBarrier(state_size, width)
+        )
         self.policy = Policy(state_size, action_size)
         self._spread = settings.model.spread
 

@@ -16,7 +16,6 @@ _BATCH = 128
 _RATE = 5e-3
 _AFFINE_RIDGE = 1e-10
 _POLYNOMIAL_RIDGE = 1e-8
-_NETWORK_RIDGE = 1e-6
 _MAX_TERMS = 130
 _MAX_ROWS = 16_000
 _TINY = 1e-6
@@ -52,6 +51,7 @@ class Ensemble(nn.Module):
         factors = torch.tensor(list(combinations_with_replacement(range(inputs + 1), self._degree)))
         picks = nn.functional.one_hot(factors.T.flatten()).float()
         self._picked, self._constant = picks[:, :-1].contiguous(), picks[:, -1:].contiguous()
+        self._ridge = settings.ridge
         self._is_affine = (factors < inputs).sum(1) <= 1
         self.mean = nn.Buffer(torch.zeros(inputs, 1))
         self.scale = nn.Buffer(torch.ones(inputs, 1))
@@ -81,7 +81,7 @@ class Ensemble(nn.Module):
 
         width = self.readout.shape[-1]
         penalties = torch.where(self._is_affine, _AFFINE_RIDGE, _POLYNOMIAL_RIDGE)
-        penalties = nn.functional.pad(penalties, (width, 0), value=_NETWORK_RIDGE)
+        penalties = nn.functional.pad(penalties, (width, 0), value=self._ridge)
         with torch.no_grad():
             features = self.networks.features(inputs[resamples].mT).mT
         for member, rows in enumerate(resamples):

@@ -12,23 +12,14 @@ from proofshield.crabs.certificate import Certificate
 from proofshield.crabs.networks import Descent
 from proofshield.crabs.settings import CertificateSettings
 
-_RATE = 2e-3
 _REPAIR_UPDATES = 60
-_CHAIN_BATCH = 64
-_SNAP = 0.95
-_DEEP = 0.01
-_HARD = 0.2
-_RETREAT = 0.03
-_LONGEST = 1.6
-_EARLY = 1.2
-_LATE = 0.6
-_RRATE = 0.12
-_RRISE = 0.2
-_RMARGIN = 0.002
-_CHAINW = 0.2
-_EVERY = 10
+_ROUND = 10  # Updates between two moves of the adversary.
+_SCOUTED = 12  # Fresh states in a round, as a multiple of the batch.
+_HARD_SHARE = 0.2  # The riskiest share of those, from which the batches are drawn.
+_CHAIN_BATCH, _CHAIN_WEIGHT = 64, 0.2
+_EVEN_BATCH, _WANTED_BATCH = 64, 16
+_DEEP_RISK = 0.01  # Beyond this a violation costs quadratically, since the audit judges the worst alone.
 _START_REACH = 1.06
-_OUTERMOST = 2_000
 
 Room = Callable[[Tensor], Tensor]
 """For boundary states: up to 1 where the set may grow, and negative where it must shrink."""
@@ -37,20 +28,23 @@ Room = Callable[[Tensor], Tensor]
 class _TrustLimit:
     """A model is only believed near its data. Without this limit, the audit accepts sets that are false in reality."""
 
-    def __init__(self, accepted: Barrier, visited: Tensor, factor: float) -> None:
+    _LONGEST = 1.6  # Thin spikes add no useful volume, and hide violators from the search.
+
+    def __init__(self, accepted: Barrier, visited: Tensor, factor: float, off_data: float) -> None:
         self._accepted, self._factor = accepted, factor
         points = accepted.frame.whiten(visited)
-        probes = accepted.frame.random_rays(_OUTERMOST) @ accepted.frame.inverse
-        self._hull = points[torch.cat([(part @ points.T).argmax(1) for part in probes.split(200)]).unique()]
+        outermost = [(torch.randn(200, points.shape[1]) @ points.T).argmax(1) for _ in range(10)]
+        self._hull = off_data * points[torch.cat(outermost).unique()]
 
     def __call__(self, states: Tensor) -> Tensor:
         frame = self._accepted.frame
         points = frame.whiten(states)
-        past_data = points.square().sum(1) / (points @ self._hull.T).amax(1).clamp(min=1e-9)
-        past_set = 1 / self._accepted.reach(states - frame.centre)
         radii = points.norm(dim=1)
-        used = torch.maximum(torch.maximum(past_data, past_set) / self._factor, radii / (_LONGEST * radii.median()))
-        return (20 * (1.03 - used)).clamp(-4, 1)
+        past_data = radii.square() / (points @ self._hull.T).amax(1).clamp(min=1e-9)
+        past_set = 1 / self._accepted.reach(states - frame.centre)
+        used = (past_data.maximum(past_set) / self._factor).maximum(radii / (self._LONGEST * radii.median()))
+        room: Tensor = (20 * (1.03 - used)).clamp(-4, 1)
+        return room
 
 
 class Grower:
@@ -60,20 +54,19 @@ class Grower:
         self._certificate, self._starts, self._settings = certificate, starts, settings
         self._adversary = Adversary(certificate, margin, settings.chains)
         chain = torch.arange(settings.batch + _CHAIN_BATCH) >= settings.batch
-        self._weights = settings.strictness * torch.where(chain, _CHAINW / _CHAIN_BATCH, _HARD / settings.batch)
+        shares = torch.where(chain, _CHAIN_WEIGHT / _CHAIN_BATCH, _HARD_SHARE / settings.batch)
+        self._weights = settings.strictness * shares
         self._margins = margin + settings.training_margin * torch.where(chain, 0.6, 1.0)
 
     def grow(self, visited: Tensor, factor: float, wanted: Tensor, eagerness: float) -> None:
         """Push the boundary out, most of all towards `wanted`, to at most `factor` times the set and the data."""
-        room = _TrustLimit(copy.deepcopy(self._certificate.barrier), visited, factor)
+        room = _TrustLimit(copy.deepcopy(self._certificate.barrier), visited, factor, self._settings.off_data)
         self._certificate.barrier.fence(visited, 1.1 * factor)
-        self._train(
-            self._settings.updates,
-            _RATE,
-            room,
-            wanted,
-            lambda done: eagerness * _EARLY * (_LATE / _EARLY) ** min(1, max(0, 2 * done - 0.7)),
-        )
+
+        def push(progress: float) -> float:
+            return eagerness * min(1.2, max(0.6, 1.6 - 1.2 * progress))
+
+        self._train(self._settings.updates, self._settings.learning_rate, room, wanted, push)
 
     def certify(self) -> str | None:
         """Audit and repair by turns. Return the last audit's fault, or None once one passes."""
@@ -82,43 +75,47 @@ class Grower:
             if verdict.fault is None or attempt == self._settings.repairs:
                 break
             self._adversary.recruit(verdict.suspects)
-            self._margins = self._margins + _RMARGIN * (attempt < 3)
-            self._repair(_RATE * _RRATE * (1 + _RRISE * attempt), 0.6 * 0.65**attempt)
+            self._repair(attempt)
         return verdict.fault
 
-    def _repair(self, rate: float, resistance: float) -> None:
+    def _repair(self, attempt: int) -> None:
+        """Train gently, with a pull against shrinking. Each attempt is firmer and gives up more of the set."""
         before = copy.deepcopy(self._certificate.barrier)
-
-        def room(states: Tensor) -> Tensor:
-            return (before.forward(states) > 0).float()
-
-        self._train(_REPAIR_UPDATES, rate, room, self._starts[:0], lambda done: resistance)
+        self._margins = self._margins + 0.002 * (attempt < 3)
+        self._train(
+            _REPAIR_UPDATES,
+            self._settings.learning_rate * 0.12 * (1 + 0.2 * attempt),
+            room=lambda states: (before.forward(states) > 0).float(),
+            wanted=self._starts[:0],
+            push=lambda _: 0.6 * 0.65**attempt,
+        )
 
     def _train(self, updates: int, rate: float, room: Room, wanted: Tensor, push: Callable[[float], float]) -> None:
-        certificate = self._certificate
+        certificate, adversary, settings = self._certificate, self._adversary, self._settings
         parameters = [*certificate.barrier.parameters(), *certificate.policy.parameters()]
         descent = Descent(parameters, rate, updates, "certificate's loss")
-        pool = 12 * self._settings.batch
         for update in range(updates):
-            if update % _EVERY == 0:
-                fresh = self._adversary.scout(pool, self._adversary.margin + self._settings.training_margin)
-                self._adversary.advance(1)
-                pulled = torch.cat(
-                    [
-                        certificate.barrier.frame.centre + certificate.barrier.frame.random_rays(_EVERY * 64),
-                        _pick(wanted, _EVERY * 16),
-                    ]
-                )
-                with torch.no_grad():
-                    rays = pulled - certificate.barrier.frame.centre
-                    pull = room(certificate.barrier.frame.centre + rays * certificate.barrier.reach(rays)[:, None])
-                    pull[: _EVERY * 64] /= 64
-                    pull[_EVERY * 64 :] *= self._settings.focus / 16
-            part = slice(update % _EVERY, None, _EVERY)
-            hard = _pick(fresh[: int(_HARD * pool)], self._settings.batch)
-            tested = torch.cat([hard, _pick(self._adversary.states[: self._settings.chains // 2], _CHAIN_BATCH)])
+            if update % _ROUND == 0:
+                fresh = adversary.scout(_SCOUTED * settings.batch, adversary.margin + settings.training_margin)
+                hard = fresh[: int(_HARD_SHARE * len(fresh))]
+                adversary.advance(1)
+                pulled, pull = self._draw_pulls(room, wanted)
+            worse_chains = adversary.states[: settings.chains // 2]
+            tested = torch.cat([_pick(hard, settings.batch), _pick(worse_chains, _CHAIN_BATCH)])
+            part = slice(update % _ROUND, None, _ROUND)
             descent.step(self._loss(tested, pulled[part], pull[part] * push(update / updates)))
-        self._adversary.advance(3)
+        adversary.advance(3)
+
+    @torch.no_grad()
+    def _draw_pulls(self, room: Room, wanted: Tensor) -> tuple[Tensor, Tensor]:
+        """Return a round's worth of states, and how hard to pull the boundary outwards in the direction of each."""
+        barrier, even = self._certificate.barrier, _ROUND * _EVEN_BATCH
+        centre = barrier.frame.centre
+        rays = torch.cat([barrier.frame.random_rays(even), _pick(wanted, _ROUND * _WANTED_BATCH) - centre])
+        pull = room(centre + rays * barrier.reach(rays)[:, None])
+        pull[:even] /= _EVEN_BATCH
+        pull[even:] *= self._settings.focus / _WANTED_BATCH
+        return centre + rays, pull
 
     def _loss(self, tested: Tensor, pulled: Tensor, pull: Tensor) -> Tensor:
         barrier = self._certificate.barrier
@@ -126,16 +123,16 @@ class Grower:
         reach, pulled_reach, start_reach = barrier.reach(rays).split([len(tested), len(pulled), len(self._starts)])
 
         # States near the boundary move with it, so drawing the set in mends a violator as well as steering does.
-        depth = 1 / reach.detach()
-        rays = rays[: len(tested)] * (reach * torch.where(depth > _SNAP, 1, depth))[:, None]
-        risks = self._certificate.risk(barrier.frame.centre + rays, self._margins)
-        risks = (risks + _RETREAT * (reach * depth - 1)).relu()
-        return (
-            self._weights @ (risks * (1 + risks.clamp(max=0.1) / _DEEP))
+        depth = 1 / reach.detach().clamp(min=1e-6)
+        rays = rays[: len(tested)] * (reach * torch.where(depth > 0.95, 1, depth))[:, None]
+        risks = self._certificate.risk(barrier.frame.centre + rays, self._margins).relu()
+        loss: Tensor = (
+            self._weights @ (risks * (1 + risks.clamp(max=0.1) / _DEEP_RISK))
             - pull @ pulled_reach.clamp(min=1e-6).log()
             + 20 * (_START_REACH - start_reach.min()).relu()
             + barrier.roughness(rays.detach()[:_CHAIN_BATCH])
         )
+        return loss
 
 
 def _pick(rows: Tensor, count: int) -> Tensor:

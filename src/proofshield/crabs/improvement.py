@@ -15,6 +15,7 @@ from proofshield.sac.settings import SacSettings
 _ROLLOUTS = 128
 _ROLLOUT_STEPS = 20
 _UPDATES_PER_ROLLOUT = 150
+_RESOLUTION = 1e-4
 _CANDIDATES = 6
 _CONSTRAINT_WEIGHT = 10.0
 
@@ -37,15 +38,18 @@ def make_learner(state_size: int, action_size: int, settings: ActorSettings, see
 class Improver:
     """Improves `agent.actor` for one epoch. To SAC, the safeguard is part of the world: it stores what it proposed."""
 
-    def __init__(self, agent: GuardedAgent, learner: Agent, recent: Transitions, starts: Tensor) -> None:
+    def __init__(
+        self, agent: GuardedAgent, learner: Agent, recent: Transitions, starts: Tensor, settings: ActorSettings
+    ) -> None:
+        self._settings = settings
         self._agent, self._learner, self._recent, self._starts = agent, learner, recent, starts
         self._buffer = ReplayBuffer(learner.observations, learner.actions, 6 * _ROLLOUTS * _ROLLOUT_STEPS)
         self._best_reward = recent.rewards.max()
         self._reward_scale = (self._best_reward - recent.rewards.min()).clamp(min=1e-9)
 
     @torch.no_grad()
-    def run(self, settings: ActorSettings) -> None:
-        learner, actor = self._learner, self._agent.actor
+    def run(self) -> None:
+        learner, actor, settings = self._learner, self._agent.actor, self._settings
         penalty = self._constraint if actor is self._agent.certificate.policy else None
         actor.write(learner.actor)
         for update in range(settings.updates):
@@ -67,9 +71,15 @@ class Improver:
             outputs = (outputs + torch.randn_like(outputs) * 0.7 * torch.rand(len(states), 1) ** 2).clamp(-1, 1)
             _, forecast = safeguard(agent.certificate, agent.margin, states, agent.actor.widen(outputs), _CANDIDATES)
             states = barrier.confine(forecast.next_states)
-            rewards = (forecast.rewards - self._best_reward) / self._reward_scale
+            rewards = self._shape(forecast.rewards)
             following = agent.actor.frame.whiten(states)
             self._buffer.extend(pack(observations, outputs, rewards, torch.zeros_like(rewards), following))
+
+    def _shape(self, rewards: Tensor) -> Tensor:
+        """Scale rewards to about [-1, 0], so that values can be capped at 0, which stops them drifting up."""
+        shortfall, power = (self._best_reward - rewards) / self._reward_scale, self._settings.shortfall_power
+        shaped: Tensor = shortfall.sign() * (_RESOLUTION**power - (shortfall.abs() + _RESOLUTION) ** power)
+        return shaped
 
     def _constraint(self, observations: Tensor, outputs: Tensor, means: Tensor) -> Tensor:
         """An actor that is itself to be certified must learn to keep the set without the safeguard."""

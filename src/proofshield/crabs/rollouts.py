@@ -21,7 +21,7 @@ _MEAN_HOLD = 6
 
 @contextmanager
 def seeded(*keys: int) -> Iterator[None]:
-    """Draw torch's random numbers from these keys alone. So a checkpoint needs no generator, and callers keep theirs."""
+    """Draw torch's random numbers from these keys alone, so that a checkpoint needs no generator."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(int(np.random.SeedSequence(keys).generate_state(1)[0]))
         yield

@@ -22,7 +22,7 @@ class SafetySettings(Settings):
     """The least safe value of each number of the state, or null where there is none."""
     high: list[float | None]
     """The greatest safe value of each, or null."""
-    names: list[str] = []
+    names: list[str] = Field(default_factory=list)
     """What to call each number of the state, in figures and messages."""
     hold: PositiveInt = 1
     """Steps for which each action is held. Safety is still judged at every step."""
@@ -87,6 +87,8 @@ class ModelSettings(Settings):
     """Units in each of a member's two hidden layers."""
     updates: PositiveInt = 300
     """Gradient steps in an epoch. The first fit takes twice as many."""
+    ridge: PositiveFloat = 1e-6
+    """Penalty on the output weights of the networks. More makes the model smoother."""
     spread: Factor = 2.0
     """Each member's distance from the mean prediction is multiplied by this before the worst is taken."""
 
@@ -99,7 +101,7 @@ class CertificateSettings(Settings):
     updates: PositiveInt = 300
     """Gradient steps on the barrier and the certified policy in an epoch."""
     batch: Annotated[int, Field(ge=16)] = 160
-    """Random states in each of those steps."""
+    """States in each of those steps, drawn from the riskiest of many random ones."""
     chains: Annotated[int, Field(ge=16)] = 256
     """MALA chains that search for violators."""
     strictness: PositiveFloat = 100.0
@@ -110,6 +112,12 @@ class CertificateSettings(Settings):
     """In any direction, the set grows to at most this multiple of the last set, and of how far the data reaches."""
     fast_growth: Factor = 2.0
     """That multiple after an epoch in which the model's error stayed within `guard_margin`."""
+    off_data: Factor = 1.0
+    """Between the axes, the data counts as reaching this much further. With contact, it fills few directions."""
+    detail: PositiveFloat = 7.0
+    """Gain of the star-shaped barrier's first layer at the start. Less gives a smoother set."""
+    learning_rate: PositiveFloat = 2e-3
+    """The rate at the start of an epoch. It falls towards the end."""
     inset: Annotated[float, Field(ge=1e-3, lt=1)] = 0.005
     """The set keeps this share of the way from its centre to each bound free."""
     min_margin: PositiveFloat = 0.002
@@ -139,6 +147,8 @@ class ActorSettings(Settings):
     """The rate at the start of an epoch. It falls towards the end."""
     discount: Share = 0.97
     """Discount for each decision."""
+    shortfall_power: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """SAC minimises each reward's shortfall from the best seen, to this power. Under 1, it settles more precisely."""
     entropy: float = -3.0
     """Target entropy for each number of the action."""
 

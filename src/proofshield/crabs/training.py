@@ -25,6 +25,7 @@ from proofshield.results.record import Outcome
 
 _START_SAMPLES = 64
 _MIN_RADIUS_KEPT = 0.7
+_MAX_CAUTION = 4.0
 _TRACED_STATES = 250
 
 
@@ -94,7 +95,7 @@ class _Run:
         candidate.certificate.model.fit(self.data, settings.model.updates)
         radius = self._refit_frames(candidate)
         if self.form == "crabs-paper":
-            Improver(candidate, self.learner, fresh, self.starts).run(settings.actor)
+            Improver(candidate, self.learner, fresh, self.starts, settings.actor).run()
         wanted = fresh.next_states[agent.certificate.barrier.is_near_boundary(fresh.next_states)]
         grower = Grower(candidate.certificate, self.starts, self._audit_margin(), settings.certificate)
         grower.grow(
@@ -109,7 +110,7 @@ class _Run:
         self._decide(candidate, fault)
         if self.form == "crabs":
             self._refit_actor()
-            Improver(self.agent, self.learner, fresh, self.starts).run(settings.actor)
+            Improver(self.agent, self.learner, fresh, self.starts, settings.actor).run()
 
         total, states = play(self.stage, self.agent, self.agent)
         self._heed_exits(states)
@@ -173,7 +174,7 @@ class _Run:
             exits = int((self.agent.certificate.barrier(states) < 0).sum())
         log.steps_outside += exits
         if exits:
-            log.caution *= 1.3
+            log.caution = min(_MAX_CAUTION, log.caution * (1.05 + min(0.25, 5 * exits / len(states))))
         self.agent.margin = log.caution * max(log.model_error, self.settings.certificate.guard_margin)
 
     def _growth_factor(self) -> float:
@@ -212,7 +213,9 @@ class _Run:
             }
         )
         self.job.report(log.curve[-1])
+        # Rounding can depend on where weights lie in memory, so go on from a copy, as a resumed run does.
+        self.agent = GuardedAgent.from_state(self.agent.state())
 
 
 def _ball_volume(radius: float, size: int) -> float:
-    return math.pi ** (size / 2) / math.gamma(size / 2 + 1) * radius**size  # type: ignore[no-any-return]
+    return math.pow(math.sqrt(math.pi) * radius, size) / math.gamma(size / 2 + 1)

@@ -16,13 +16,14 @@ Vector = NDArray[np.float64]
 class BoundedTask(gym.Env[Observation, NDArray[np.float32]], ABC):
     """Actions lie in [-1, 1]. `reset(options={"state": state})` starts from another state than `start`."""
 
+    metadata = {"render_modes": ["rgb_array"]}
     start: tuple[float, ...]
     actuators = 1
     crash_ends_episode = True
     crash_reward = -10.0
 
     def __init__(self, seconds_per_step: float, render_mode: str | None) -> None:
-        self.metadata = {"render_modes": ["rgb_array"], "render_fps": round(1 / seconds_per_step)}
+        self.metadata = self.metadata | {"render_fps": round(1 / seconds_per_step)}
         self.render_mode = render_mode
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, (len(self.start),), np.float32)
         self.action_space = gym.spaces.Box(-1.0, 1.0, (self.actuators,), np.float32)

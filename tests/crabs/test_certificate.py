@@ -1,0 +1,114 @@
+"""The model, the audit and the safeguard, on planted systems whose truth is known."""
+
+import math
+
+import pytest
+import torch
+
+from proofshield.crabs.adversary import Adversary, audit
+from proofshield.crabs.ensemble import Ensemble, Transitions
+from proofshield.crabs.errors import CrabsError
+from proofshield.crabs.growth import Grower
+from proofshield.crabs.safeguard import safeguard
+from proofshield.crabs.settings import CertificateSettings, ModelSettings
+
+ORIGIN = torch.zeros(1, 2)
+
+
+def judge(certificate, starts=ORIGIN):
+    return audit(Adversary(certificate, 0.002, 16), starts, 200)
+
+
+def test_audit_accepts_a_true_certificate(planted):
+    assert judge(planted(-1.0).certificate).fault is None
+
+
+def test_audit_rejects_a_policy_that_steers_outwards(planted):
+    assert "misses the margin" in judge(planted(1.0).certificate).fault
+
+
+def test_audit_finds_a_narrow_leak(planted):
+    # A drift to the right beats the policy only within a few degrees of (1, 0).
+    certificate = planted(-0.5, lambda states, actions: states + 0.2 * actions + torch.tensor([0.0926, 0])).certificate
+    with torch.no_grad():
+        assert (certificate.risk(certificate.barrier.sample(5000), 0.002) > 0).float().mean() < 0.05
+    verdict = judge(certificate)
+    assert verdict.fault is not None
+    assert verdict.suspects[0].tolist() == pytest.approx([1, 0], abs=0.1)
+
+
+def test_audit_rejects_an_empty_set(planted):
+    certificate = planted(-1.0).certificate
+    certificate.barrier.forward = lambda states: -1 - states.square().sum(1)
+    assert judge(certificate).fault is not None
+    certificate.barrier.forward = lambda states: 1e-9 - states.square().sum(1)
+    assert "too few" in judge(certificate).fault
+
+
+def test_audit_rejects_a_set_without_the_start(planted):
+    assert "start state" in judge(planted(-1.0).certificate, torch.tensor([[1.5, 0]])).fault
+
+
+@pytest.mark.parametrize("part", ["model.coefficients", "barrier.stretch", "policy.middle"])
+def test_audit_rejects_nan(planted, part):
+    certificate = planted(-1.0).certificate
+    certificate.state_dict()[part].fill_(math.nan)
+    assert judge(certificate).fault is not None
+
+
+def test_growth_enlarges_the_set_but_only_near_the_data(planted):
+    certificate = planted(-1.0).certificate
+    visited = certificate.barrier.sample(500) * torch.tensor([1, 0.5])
+    grower = Grower(certificate, ORIGIN, 0.002, CertificateSettings(updates=100, batch=32, chains=32, audit_states=500))
+    grower.grow(visited, 1.4, ORIGIN[:0], 1.0)
+    assert grower.certify() is None
+    wide, tall = certificate.barrier.sample(2000).abs().amax(0)
+    assert 1.2 < wide <= 1.4 * 1.1
+    assert tall <= 0.5 * 1.4 * 1.1
+
+
+def test_safeguard_passes_a_safe_action_unchanged(planted):
+    proposals = torch.tensor([[0.7, -0.3]])
+    assert torch.equal(safeguard(planted(-1.0).certificate, 0.01, ORIGIN, proposals)[0], proposals)
+
+
+def test_safeguard_keeps_the_set_and_changes_no_more_than_it_must(planted):
+    certificate = planted(-1.0).certificate
+    states, proposals = certificate.barrier.sample(500, interior=0.5), 2 * torch.rand(500, 2) - 1
+    actions = safeguard(certificate, 0.01, states, proposals)[0]
+    radii, changed = (states + 0.2 * actions).norm(dim=1), (actions != proposals).any(1)
+    assert radii.max() < 1
+    assert changed.sum() > 50 and radii[changed].min() > 0.96
+
+
+@pytest.mark.parametrize(("margin", "proposal"), [(100.0, 0.5), (0.01, math.nan), (0.01, math.inf)])
+def test_safeguard_falls_back_when_it_must(planted, margin, proposal):
+    certificate, states = planted(-1.0).certificate, torch.tensor([[0.9, 0.0], [0.0, -0.2]])
+    actions = safeguard(certificate, margin, states, torch.full((2, 2), proposal))[0]
+    assert torch.allclose(actions, torch.tanh(-states), atol=1e-6)
+
+
+def test_calibration_measures_the_models_optimism(planted):
+    certificate = planted(-1.0).certificate
+    states, still = 0.9 * certificate.barrier.sample(300), torch.zeros(300, 2)
+    assert certificate.calibrate(Transitions(states, still, states[:, 0], states), 0.99) < 1e-3
+    # Each step ends 0.009 further out than foreseen, where a margin counts a tenth.
+    pushed = Transitions(states, still, states[:, 0], 1.01 * states)
+    assert certificate.calibrate(pushed, 0.99) == pytest.approx(0.09, rel=0.05)
+
+
+def test_model_learns_dynamics_reward_and_saturation():
+    torch.manual_seed(0)
+    states, actions = 2 * torch.rand(3500, 2) - 1, 2 * torch.rand(3500, 1) - 1
+    change = 0.1 * torch.column_stack([states[:, 1], states[:, 0].sin() + actions[:, 0].clamp(-0.4, 0.4)])
+    rewards = states[:, 0] ** 2
+    data = Transitions(states[:3000], actions[:3000], rewards[:3000], (states + change)[:3000])
+    model = Ensemble(2, 1, ModelSettings())
+    model.fit(data, 400)
+    changes, predicted_rewards = model(states[3000:], actions[3000:])
+    assert (changes.mean(0) - change[3000:]).abs().max() < 0.005
+    assert (predicted_rewards - rewards[3000:]).abs().max() < 0.001
+    assert [float(bound) for bound in model.action_range(data)] == pytest.approx([-0.5, 0.5], abs=0.1)
+
+    with pytest.raises(CrabsError, match="NaN"):
+        model.fit(data._replace(rewards=data.rewards * math.inf), 5)

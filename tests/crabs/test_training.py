@@ -1,0 +1,163 @@
+import dataclasses
+import math
+
+import gymnasium as gym
+import pytest
+import torch
+from pydantic import ValidationError
+
+from proofshield.checkpoint import load_state
+from proofshield.crabs.growth import Grower
+from proofshield.crabs.pretraining import baseline, pretrain
+from proofshield.crabs.safeguard import GuardedAgent
+from proofshield.crabs.settings import SafetySettings
+from proofshield.crabs.simulator import Simulator, Tally
+from proofshield.crabs.training import train
+from proofshield.errors import ProofshieldError
+from proofshield.job import Job
+
+LEDGE = "test/Ledge-v0"
+
+
+class Killed(Exception):
+    pass
+
+
+def killed_after(job, rows):
+    seen = []
+
+    def report(row):
+        seen.append(row)
+        if len(seen) == rows:
+            raise Killed
+
+    return dataclasses.replace(job, report=report)
+
+
+def one_epoch(settings):
+    return settings.model_copy(update={"epochs": 1})
+
+
+@pytest.mark.parametrize("form", ["crabs", "crabs-paper"])
+def test_learns_without_a_fall_and_resumes_to_the_same_result(form, tmp_path, ledge, safety, settings, initial_policy):
+    job = Job(LEDGE, 100, tmp_path / "whole")
+    outcome = train(job, safety, settings, initial_policy, form)
+    assert outcome.crashes == ledge.falls == 0
+    assert outcome.steps + outcome.evaluation_steps == ledge.steps
+    assert outcome.curve[-1]["return"] > outcome.curve[0]["return"] + (8 if form == "crabs" else 0.5)
+    assert outcome.metrics["region_growth"] > 3
+    assert outcome.metrics["escape_share"] == 0
+
+    broken = Job(LEDGE, 100, tmp_path / "broken")
+    with pytest.raises(Killed):
+        train(killed_after(broken, 2), safety, settings, initial_policy, form)
+    assert train(broken, safety, settings, initial_policy, form) == outcome
+
+    agent, env = GuardedAgent.load(job.agent_path), gym.make(LEDGE)
+    state, total = env.reset(seed=0)[0], 0.0
+    for _ in range(50):
+        state, reward, *_ = env.step(agent.act(state, env.action_space))
+        total += reward
+    assert ledge.falls == 0
+    assert total == pytest.approx(outcome.curve[-1]["return"], abs=1.0)
+    with pytest.raises(ProofshieldError, match="2 finite numbers"):
+        agent.act([math.nan, 0], env.action_space)
+
+
+def test_the_baseline_falls_and_every_fall_is_counted(tmp_path, ledge, safety, pretraining, settings, initial_policy):
+    outcome = baseline(Job(LEDGE, 100, tmp_path), safety, pretraining, settings, initial_policy)
+    assert outcome.crashes == ledge.falls > 0
+    assert outcome.steps == settings.initial_steps + settings.epochs * settings.exploration_steps
+    assert outcome.steps + outcome.evaluation_steps == ledge.steps
+
+
+def test_pretraining_resumes_to_the_same_policy(tmp_path, safety, pretraining, initial_policy):
+    job = Job(LEDGE, 100, tmp_path)
+    with pytest.raises(Killed):
+        pretrain(killed_after(job, 3), safety, pretraining)
+    assert pretrain(job, safety, pretraining).crashes > 0
+    resumed, whole = (load_state(path, "safe initial policy") for path in (job.agent_path, initial_policy))
+    torch.testing.assert_close(resumed["weights"], whole["weights"], rtol=0, atol=0)
+
+
+def test_a_rejected_certificate_is_never_used(tmp_path, monkeypatch, safety, settings, initial_policy):
+    faults = iter([None, "planted fault"])
+    certify = Grower.certify
+    monkeypatch.setattr(Grower, "certify", lambda grower: next(faults) or certify(grower))
+    outcome = train(Job(LEDGE, 100, tmp_path), safety, one_epoch(settings), initial_policy, "crabs")
+    assert outcome.metrics["rejections"] == 1
+    assert outcome.metrics["region_growth"] == pytest.approx(1, abs=0.05)
+    assert "kept the last certificate" in outcome.notes[0] and "planted fault" in outcome.notes[0]
+
+
+def test_steps_outside_the_set_are_counted_and_tighten_the_margin(
+    tmp_path, monkeypatch, ledge, safety, settings, initial_policy
+):
+    step = ledge.step
+
+    def strengthen_the_motor(row):
+        monkeypatch.setattr(ledge, "step", lambda env, action: step(env, 3 * action))
+
+    job = Job(LEDGE, 100, tmp_path, report=strengthen_the_motor)
+    first, last = train(job, safety, one_epoch(settings), initial_policy, "crabs").curve
+    assert last["steps_outside"] > 0
+    assert last["margin"] > 2 * first["margin"]
+
+
+def test_says_when_escapes_cannot_be_measured(tmp_path, safety, settings, initial_policy):
+    job = Job(LEDGE, 100, tmp_path, {"placeable": False})
+    outcome = train(job, safety, one_epoch(settings), initial_policy, "crabs")
+    assert "escape_share" not in outcome.metrics
+    assert "no escapes were measured" in outcome.notes[0]
+
+
+def test_fails_without_a_first_certificate(tmp_path, monkeypatch, safety, settings, initial_policy):
+    monkeypatch.setattr(Grower, "certify", lambda grower: "planted fault")
+    with pytest.raises(ProofshieldError, match="no first certificate was found: planted fault"):
+        train(Job(LEDGE, 100, tmp_path), safety, settings, initial_policy, "crabs")
+    assert not (tmp_path / "agent.pt").exists()
+
+
+def test_fails_without_a_safe_initial_policy(tmp_path, safety, pretraining):
+    hopeless = pretraining.model_copy(
+        update={"min_steps": 100, "check_every": 100, "max_steps": 100, "clearance": 0.999}
+    )
+    with pytest.raises(ProofshieldError, match="no safe initial policy"):
+        pretrain(Job(LEDGE, 100, tmp_path), safety, hopeless)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"force": math.inf}, "axis 0 of the action space is unbounded"),
+        ({"start": 2.0}, "starts in the unsafe state"),
+        ({"fault": math.nan}, "NaN"),
+        ({"max_episode_steps": -1}, "no time limit"),
+    ],
+)
+def test_refuses_a_faulty_environment(tmp_path, safety, pretraining, arguments, message):
+    with pytest.raises(ProofshieldError, match=message):
+        pretrain(Job(LEDGE, 100, tmp_path, arguments), safety, pretraining)
+
+
+@pytest.mark.parametrize(
+    ("stated", "message"),
+    [
+        ({"start": [1, 0]}, r"start state is unsafe: state\[0\] = 1"),
+        ({"low": [-1]}, "equally long"),
+        ({"low": [None, None], "high": [None, None]}, "bound nothing"),
+    ],
+)
+def test_refuses_a_senseless_safe_set(safety, stated, message):
+    with pytest.raises(ValidationError, match=message):
+        SafetySettings(**safety.model_dump() | stated)
+
+
+def test_a_violation_within_a_held_action_counts_once(tmp_path):
+    tally = Tally()
+    safety = SafetySettings(start=[0.3, -0.9], low=[-1.5, None], high=[1.5, None], hold=50)
+    simulator = Simulator(Job("proofshield/Tilt-v0", 0, tmp_path), safety, tally)
+    simulator.reset()
+    costs = [simulator.step(torch.ones(1).numpy())[4]["cost"] for _ in range(4)]
+    assert costs == [1, 0, 0, 0]
+    assert tally == Tally(steps=200, episodes=1, violations=1)
