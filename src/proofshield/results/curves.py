@@ -20,7 +20,7 @@ def learning_curves(runs: list[Run], title: str) -> Figure:
         _draw(returns, seeds, "return", order, style.label(method))
         _draw(crashes, seeds, "crashes", order, f"{style.label(method)}: {total:,} in {_count(len(seeds), 'run')}")
     returns.set(ylabel="Test return")
-    crashes.set(ylabel="Crashes so far, evaluation included")
+    crashes.set(ylabel="Crashes so far")
     crashes.yaxis.set_major_locator(MaxNLocator(integer=True))
     top = max(1, *(run.outcome.crashes for run in runs))
     crashes.set_ylim(-0.05 * top, 1.05 * top)

@@ -13,7 +13,7 @@ from proofshield.results.study import Study
 from proofshield.results.tables import make_tables
 
 _CAPTIONS = {
-    "curves": "Test return and crashes. Thin lines are seeds, thick lines their mean.",
+    "curves": "Test return, and crashes in training and evaluation. Thin lines are seeds, thick lines their mean.",
     "limits": "The limits that the shield has learned.",
     "scenes": "Test episodes of the trained agents.",
     "violations": "What follows when the environment leaves the model.",
