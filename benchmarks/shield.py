@@ -107,7 +107,7 @@ def wide_shield(count):
         return glue.join(text.replace("#", str(index)) for index in range(count))
 
     safe = each("h#<=1", " & ")
-    model = f"""Theorem "Tanks" Definitions
+    model = f"""Theorem "Tanks" Definitions import kyx.math.min;
       HP ctrl ::= {{ {each("u#:=*; ?(-1<=u# & u#<=1 & h#+u#<=1);")} }}; HP fallback ::= {{ {each("u#:=0;")} }};
       HP plant ::= {{ {each("f#:=*; ?(min(u#,0)<=f# & f#<=u#);")} t:=0; {{{each("h#'=f#", ", ")}, t'=1 & t<=1}} }};
     End. ProgramVariables Real t, {each("h#, u#, f#", ", ")}; End.

@@ -102,10 +102,9 @@ class GoalFinding(gym.Env[Vector, Vector]):
         if self.render_mode is None:
             return None
         canvas = sketch.Sketch((sum(FIELD) / 2, sum(FIELD) / 2), 19.0)
-        colours = {"goal": sketch.GOAL, "obstacle": sketch.LIMIT, "mess": sketch.GROUND}
-        for kind, discs in reversed(self.scene().items()):
-            for x, y, radius in discs:
-                canvas.rod((x, y), (x, y), radius, colours[kind])
+        for kind, colour in ("goal", sketch.GOAL), ("mess", sketch.GROUND), ("obstacle", sketch.LIMIT):
+            for x, y, radius in self.scene().get(kind, ()):
+                canvas.rod((x, y), (x, y), radius, colour)
         here, nose = self.position, self.position + 0.5 * self.heading
         canvas.rod((here.real, here.imag), (nose.real, nose.imag), 0.05, sketch.LIMB)
         canvas.rod((here.real, here.imag), (here.real, here.imag), 0.18, sketch.BODY)

@@ -13,7 +13,8 @@ from proofshield.results.record import Run
 
 _DISCS = {"goal": (style.SAFE, 0.35), "obstacle": (style.UNSAFE, 0.55)}
 _OTHER_DISC = (style.NEUTRAL, 0.15)
-_INTERVENTION = style.PALETTE[1]
+_INTERVENTION = "black"
+_LEGEND_ENTRY_INCHES = 1.7
 
 
 def figures(runs: Sequence[Run], title: str | None = None) -> dict[str, Figure]:
@@ -41,7 +42,9 @@ def limits(runs: Sequence[Run]) -> Figure | None:
             axis.axhline(true, color=style.NEUTRAL, linestyle=":", label="True limit")
         # Limits are learned early, so a linear axis would show a single jump.
         axis.set_xscale("symlog", linthresh=1, linscale=0.3)
-        axis.set(xlabel="Training step", ylabel=f"Known limit {name}", xlim=(0, max(r.outcome.steps for r in runs)))
+        axis.xaxis.set_major_formatter("{x:,.0f}")
+        axis.set(xlabel="Training step (log scale)", ylabel=f"Known limit {name}")
+        axis.set_xlim(0, max(run.outcome.steps for run in runs))
     for unused in axes[len(names) :]:
         unused.remove()
     return _finish(figure, "learned limits")
@@ -121,9 +124,9 @@ def _draw_scene(axis: Axes, scene: dict[str, list[list[float]]]) -> None:
 def _draw_path(axis: Axes, run: Run, episode: dict[str, Any], across: Sequence[float], up: Sequence[float]) -> None:
     points = np.column_stack([across, up])
     axis.plot(*points.T, color=style.colour(run.method))
-    axis.plot(*points[0], "o", color=style.NEUTRAL, markersize=5, label="Start")
+    axis.plot(*points[0], "o", color=style.NEUTRAL, markerfacecolor="white", markersize=6, label="Start")
     if episode["intervened"]:
-        axis.plot(*points[episode["intervened"]].T, ".", color=_INTERVENTION, markersize=5, label="Shield steps in")
+        axis.plot(*points[episode["intervened"]].T, ".", color=_INTERVENTION, markersize=3, label="Shield steps in")
     if episode["crashed"]:
         axis.plot(*points[-1], "X", color="black", markersize=9, label="Crash")
 
@@ -134,7 +137,7 @@ def _finish(figure: Figure, title: str) -> Figure:
     for axis in figure.axes:
         handles, labels = axis.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))
-    labels = list(entries)
-    figure.legend(list(entries.values()), labels, loc="outside lower center", ncols=min(len(labels), 6), frameon=False)
+    columns = int(figure.get_figwidth() / _LEGEND_ENTRY_INCHES)
+    figure.legend(list(entries.values()), list(entries), loc="outside lower center", ncols=columns, frameon=False)
     figure.suptitle(title)
     return figure

@@ -58,6 +58,12 @@ class Frame:
             check_count(self.layout.monitor, {self.items.shape[1], *(array.size for array in arrays)})
             self.items[len(arrays) :] = arrays
 
+    def move_on(self, state: Numbers) -> None:
+        """Make the state that `load_after` took in the one before the next step."""
+        self.engine.read_all(state, self.cells)
+        if self._for_each:
+            self._items_before[:] = self._items_after
+
     def allows(self) -> bool:
         return self._finite(self.engine.guard(*self.arguments)) > 0
 
@@ -89,6 +95,7 @@ class Frame:
         self.items = np.zeros((len(self.layout.items), count))
         rows = list(zip(2 * self._for_each, self.items, strict=True))
         self._rows_before, self._rows_after = rows[: len(self._for_each)], rows[len(self._for_each) :]
+        self._items_before, self._items_after = (half.data for half in np.split(self.items.reshape(-1), 2))
         self.arguments = self._arguments(self.values, self.items)
 
     def _arguments(self, values: Doubles, items: Doubles) -> tuple[c_void_p | c_int64, ...]:

@@ -12,6 +12,7 @@ from proofshield.shield.native import BYTE, BYTES, FLAG, INDEX, REALS, Code, Ker
 
 CANNOT_LEARN = -2
 _BLOCK = 1024
+_ITEMS_PER_PASS = 5
 
 
 class Shape(Enum):
@@ -67,8 +68,11 @@ def compile_batch(layout: Layout, shapes: Mapping[str, Shape], single: bool) -> 
         with code.loop(last, first) as state:
             answers[state] = decide(shared, layout.for_guard, state, 0).select(1, 0, BYTE)
         if layout.monitor.for_each:
-            with code.loop(count) as item, code.loop(last, first) as state:
-                answers[state] &= decide(each, layout.monitor.for_each, state, item).select(1, 0, BYTE)
+            # The items of one pass share all work that depends on the state alone. The last one may be repeated.
+            with code.loop(count, step=_ITEMS_PER_PASS) as item, code.loop(last, first) as state:
+                items = [(item + offset).at_most(count - 1) for offset in range(_ITEMS_PER_PASS)]
+                verdicts = [decide(each, layout.monitor.for_each, state, one) for one in items]
+                answers[state] &= every(code, verdicts).select(1, 0, BYTE)
     code.give(finite[0].select(0, NOT_FINITE, INDEX))
     return code.compile()
 

@@ -135,7 +135,7 @@ class Pilot:
         if not shield.speculating:
             frame.load_after(state)
             conforms = shield.judge_step(frame)
-            frame.load(frame.engine.read_all, state)
+            frame.move_on(state)
         self._ready = True
         return {
             "intervened": self._kind != UNCHANGED,

@@ -20,7 +20,7 @@ from proofshield.shield.native import INDEX, REALS, Code, Kernel, Value
 UNCHANGED, NEAREST, FALLBACK, NO_FALLBACK = 0, 1, 2, -2
 
 _SCAN = [2.0**-10, 2.0**-8, 2.0**-6, 2.0**-5, 2.0**-4, 1 / 8, 3 / 16, 1 / 4, 3 / 8, 1 / 2, 5 / 8, 3 / 4, 7 / 8, 1.0]
-_BISECTIONS = 24
+_BISECTIONS = 20
 _MAX_CORNERS = 8
 _MAX_BOXES = 256
 _MAX_REACH = 2.0**20
@@ -168,7 +168,7 @@ def _ray(layout: Layout, size: int, probe: Code) -> Code:
                 best[i] = point[i]
         return passed
 
-    with code.when(is_allowed(code.constant(0))):
+    with code.when(is_allowed(code.constant(0)) | every(code, [start[i].equals(end[i]) for i in range(size)])):
         code.give(0)
     scan = code.table([0.0, *_SCAN])
     with code.loop(len(_SCAN)) as index:
@@ -178,7 +178,10 @@ def _ray(layout: Layout, size: int, probe: Code) -> Code:
             ends = _array(code, [scan[index], scan[index + 1]])
             with code.loop(_BISECTIONS):
                 middle = (ends[0] + ends[1]) * 0.5
-                ends[is_allowed(middle).select(1, 0, INDEX)] = middle
+                passed = is_allowed(middle)
+                with code.when(~passed & ~(distance() < least[0])):  # The rest of the ray is farther still.
+                    code.give(0)
+                ends[passed.select(1, 0, INDEX)] = middle
             code.give(0)
     code.give(0)
     return code
