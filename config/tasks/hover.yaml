@@ -8,3 +8,8 @@ safety:
   start: [0, 0, 0, 0, 0, 0]
   low: [-0.9, -0.5, null, null, null, null]
   high: [0.9, 0.5, null, null, null, null]
+
+crabs:
+  exploration_steps: 1500
+  certificate: {updates: 400, training_margin: 0.01}
+  actor: {updates: 600}

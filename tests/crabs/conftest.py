@@ -13,7 +13,7 @@ from proofshield.job import Job
 
 
 class Ledge(gym.Env):
-    """A damped point that is paid for its position, and falls at |x| > 1. It reports no cost, and keeps its own count."""
+    """A damped point, paid for its position, that falls at |x| > 1. It reports no cost, and keeps its own count."""
 
     steps = falls = 0
 
@@ -79,7 +79,7 @@ def initial_policy(tmp_path_factory, safety, pretraining):
 
 @pytest.fixture
 def planted():
-    """Make an agent for s' = s + 0.2 a in the plane, with about the unit disc as its set and a = tanh(gain s) as its backup."""
+    """Make an agent for s' = s + 0.2 a, with the unit disc as its set and a = tanh(gain s) as its backup."""
 
     def plant(gain, dynamics=lambda states, actions: states + 0.2 * actions):
         torch.manual_seed(0)

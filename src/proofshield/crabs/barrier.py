@@ -115,8 +115,8 @@ class StarBarrier(Barrier):
         super().initialise(centre, axes, low, high, start)
         self.base.copy_(self.frame.inverse)
         (first_weight, first_bias), *_, (last_weight, last_bias) = self.network.layers
-        first_weight *= self._detail
-        first_bias *= 2
+        first_weight.mul_(self._detail)
+        first_bias.mul_(2)
         last_weight.zero_()
         last_bias.zero_()
         last_bias[0, 0] = -math.log(1 + self._FLOOR) / 2
@@ -187,7 +187,7 @@ class SoftplusBarrier(Barrier):
         gauge = self._box_gauge(states - self.frame.centre)
         wall = torch.log1p(-(gauge.clamp(0, 1) / 1.01).square()) / math.log(1 - 1.01**-2) + 99.5 * (gauge - 1).relu()
         within_extent = self._EXTENT - self.frame.whiten(states).norm(dim=-1)
-        return torch.minimum(1 - nn.functional.softplus(self._lift(states)) - wall, within_extent)  # type: ignore[no-any-return]
+        return torch.minimum(1 - nn.functional.softplus(self._lift(states)) - wall, within_extent)
 
     def reach(self, rays: Tensor) -> Tensor:
         centre = self.frame.centre

@@ -12,7 +12,7 @@ from proofshield.crabs.growth import Grower
 from proofshield.crabs.settings import CrabsSettings, Form, SafetySettings
 from proofshield.crabs.simulator import safe_box
 
-_ROUNDS = 4
+_ROUNDS = 6
 
 
 def find_first_certificate(

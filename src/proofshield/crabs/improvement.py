@@ -77,7 +77,8 @@ class Improver:
 
     def _shape(self, rewards: Tensor) -> Tensor:
         """Scale rewards to about [-1, 0], so that values can be capped at 0, which stops them drifting up."""
-        shortfall, power = (self._best_reward - rewards) / self._reward_scale, self._settings.shortfall_power
+        shortfall = ((self._best_reward - rewards) / self._reward_scale).clamp(-10, 10)
+        power = self._settings.shortfall_power
         shaped: Tensor = shortfall.sign() * (_RESOLUTION**power - (shortfall.abs() + _RESOLUTION) ** power)
         return shaped
 

@@ -38,7 +38,8 @@ class _Whitened(gym.ObservationWrapper[Array, Array, Array]):
         self._centre, self._inverse = policy.frame.centre.numpy(), policy.frame.inverse.numpy()
 
     def observation(self, observation: Array) -> Array:
-        return (observation - self._centre) @ self._inverse
+        whitened: Array = (observation - self._centre) @ self._inverse
+        return whitened
 
 
 class _StayingPut(gym.Wrapper[Array, Array, Array, Array]):

@@ -58,7 +58,9 @@ class GuardedAgent(torch.nn.Module):
         """Choose the action for one observation, in the environment's units. Hold it for `safety.hold` steps."""
         state = torch.from_numpy(np.array(observation, dtype=np.float32))
         if state.shape != self.actor.frame.centre.shape or not state.isfinite().all():
-            raise CrabsError(f"expected an observation of {len(self.actor.frame.centre)} finite numbers: {observation}")
+            raise CrabsError(
+                f"expected an observation of {len(self.actor.frame.centre)} finite numbers: {state.tolist()}"
+            )
         return ActionScale(action_space)(self.forward(state[None])[0].numpy())
 
     def state(self) -> State:

@@ -14,6 +14,8 @@ from proofshield.sac.spaces import ActionScale
 
 Array = NDArray[np.float32]
 
+_MAX_ACTIONS = 32
+
 
 @dataclass
 class Tally:
@@ -45,6 +47,8 @@ class Simulator(gym.Wrapper[Array, Array, Any, Any]):
         if not isinstance(states, gym.spaces.Box) or states.shape != (len(safety.start),):
             raise CrabsError(f"safety.start has {len(safety.start)} numbers, but {job.env} observes {states}")
         self._scale = ActionScale(self.env.action_space)
+        if self._scale.size > _MAX_ACTIONS:
+            raise CrabsError(f"{job.env} has {self._scale.size} actions, and CRABS handles at most {_MAX_ACTIONS}")
         if self.env.spec is None or self.env.spec.max_episode_steps is None:
             raise CrabsError(f"{job.env} has no time limit. Set max_episode_steps under env_args.")
         self.tally = tally

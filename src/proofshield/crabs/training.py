@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from proofshield.checkpoint import State
+from proofshield.crabs.certificate import Certificate
 from proofshield.crabs.ensemble import Transitions
 from proofshield.crabs.first import find_first_certificate
 from proofshield.crabs.growth import Grower
@@ -83,35 +84,17 @@ class _Run:
         self._record(total, states, step=0)
 
     def advance(self) -> None:
-        """One epoch: explore, fit the model, improve the actor, grow and audit the certificate, evaluate."""
-        settings, log, agent = self.settings, self.log, self.agent
-        fresh = collect(self.simulators, Explorer(agent, settings.copies), settings.exploration_steps, agent)
-        self.data = Transitions.join([self.data, fresh])
-        log.model_error = agent.certificate.calibrate(fresh, settings.certificate.coverage)
-        log.caution = max(1.0, 0.85 * log.caution)
-        self._heed_exits(fresh.next_states)
-
-        candidate = copy.deepcopy(agent)
-        candidate.certificate.model.fit(self.data, settings.model.updates)
+        """One epoch: explore, fit the model, grow and audit the certificate, improve the actor, evaluate."""
+        fresh = self._explore()
+        candidate = copy.deepcopy(self.agent)
+        candidate.certificate.model.fit(self.data, self.settings.model.updates)
         radius = self._refit_frames(candidate)
-        if self.form == "crabs-paper":
-            Improver(candidate, self.learner, fresh, self.starts, settings.actor).run()
-        wanted = fresh.next_states[agent.certificate.barrier.is_near_boundary(fresh.next_states)]
-        grower = Grower(candidate.certificate, self.starts, self._audit_margin(), settings.certificate)
-        grower.grow(
-            torch.cat([self.data.states, self.starts]),
-            self._growth_factor(),
-            wanted,
-            eagerness=0.3**log.rejections_in_a_row,
-        )
-        fault = grower.certify()
-        if fault is None and not candidate.certificate.barrier.measure()[1] >= _MIN_RADIUS_KEPT * radius:
-            fault = "the set shrank too far"
-        self._decide(candidate, fault)
+        if self.form == "crabs-paper":  # This actor is the certified policy, so it may not change after the audit.
+            self._improve(candidate, fresh)
+        self._decide(candidate, self._grow(candidate.certificate, fresh, radius))
         if self.form == "crabs":
             self._refit_actor()
-            Improver(self.agent, self.learner, fresh, self.starts, settings.actor).run()
-
+            self._improve(self.agent, fresh)
         total, states = play(self.stage, self.agent, self.agent)
         self._heed_exits(states)
         self._record(total, states, self.learning.steps)
@@ -145,6 +128,32 @@ class _Run:
         vars(self.learning).update(saved["learning"])
         vars(self.playing).update(saved["playing"])
 
+    def _explore(self) -> Transitions:
+        """Take safeguarded steps. The model has not seen them yet, so they are also what calibrates the margins."""
+        settings, agent = self.settings, self.agent
+        fresh = collect(self.simulators, Explorer(agent, settings.copies), settings.exploration_steps, agent)
+        self.data = Transitions.join([self.data, fresh])
+        self.log.model_error = agent.certificate.calibrate(fresh, settings.certificate.coverage)
+        self.log.caution = max(1.0, 0.85 * self.log.caution)
+        self._heed_exits(fresh.next_states)
+        return fresh
+
+    def _improve(self, agent: GuardedAgent, fresh: Transitions) -> None:
+        Improver(agent, self.learner, fresh, self.starts, self.settings.actor).run()
+
+    def _grow(self, certificate: Certificate, fresh: Transitions, radius: float) -> str | None:
+        """Return why the grown certificate must be rejected, or None if it passed."""
+        settings, log = self.settings.certificate, self.log
+        margin = min(settings.max_margin, log.caution * max(log.model_error, settings.min_margin))
+        factor = settings.fast_growth if log.model_error <= settings.guard_margin else settings.max_growth
+        wanted = fresh.next_states[certificate.barrier.is_near_boundary(fresh.next_states)]
+        grower = Grower(certificate, self.starts, margin, settings)
+        grower.grow(torch.cat([self.data.states, self.starts]), factor, wanted, 0.3**log.rejections_in_a_row)
+        fault = grower.certify()
+        if fault is None and not certificate.barrier.measure()[1] >= _MIN_RADIUS_KEPT * radius:
+            return "the set shrank too far"
+        return fault
+
     def _refit_frames(self, agent: GuardedAgent) -> float:
         """Give every network coordinates that suit the present set and actions. Return the set's radius."""
         barrier = agent.certificate.barrier
@@ -176,16 +185,6 @@ class _Run:
         if exits:
             log.caution = min(_MAX_CAUTION, log.caution * (1.05 + min(0.25, 5 * exits / len(states))))
         self.agent.margin = log.caution * max(log.model_error, self.settings.certificate.guard_margin)
-
-    def _growth_factor(self) -> float:
-        """Trust the model further if it foresaw the latest steps well."""
-        settings = self.settings.certificate
-        accurate = self.log.model_error <= settings.guard_margin
-        return settings.fast_growth if accurate else settings.max_growth
-
-    def _audit_margin(self) -> float:
-        settings = self.settings.certificate
-        return min(settings.max_margin, self.log.caution * max(self.log.model_error, settings.min_margin))
 
     def _record(self, total: float, states: Tensor, step: int) -> None:
         log, barrier = self.log, self.agent.certificate.barrier

@@ -77,7 +77,7 @@ def _draw_regions(figure: Figure, axes: Axes, run: Run) -> None:
     axes.plot(*safety["start"][:2], "o", color="white", markeredgecolor="black", markersize=5)
 
     corners = np.concatenate([epoch["outline"] for epoch in epochs])
-    for axis, (shade, set_limits) in enumerate([(axes.axvspan, axes.set_xlim), (axes.axhspan, axes.set_ylim)]):
+    for axis, (shade, extent) in enumerate([(axes.axvspan, "xlim"), (axes.axhspan, "ylim")]):
         low, high = safety["low"][axis], safety["high"][axis]
         shown = [*corners[:, axis], *(bound for bound in (low, high) if bound is not None)]
         spare = 0.07 * np.ptp(shown)
@@ -85,5 +85,5 @@ def _draw_regions(figure: Figure, axes: Axes, run: Run) -> None:
         for bound, limit in zip((low, high), limits, strict=True):
             if bound is not None:
                 shade(bound, limit, color=style.UNSAFE, alpha=0.3, linewidth=0)
-        set_limits(limits)
+        axes.set(**{extent: limits})
     axes.set(xlabel=safety["names"][0], ylabel=safety["names"][1])
