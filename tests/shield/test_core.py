@@ -76,6 +76,9 @@ def test_a_state_that_is_not_finite_is_an_error(bad):
     ):
         with pytest.raises(ShieldError, match=r"NaN or infinity in the state: (next\()?v\)?$"):
             call()
+    for call, v in (orbit().allows, bad), (orbit().filter, bad), (orbit().allows, [0, bad]):
+        with pytest.raises(ShieldError, match="in the state: v"):
+            call(pose(v=v), {"a": 0, "q": 1})
     with pytest.raises(ShieldError, match="in the state: oy"):
         orbit().filter(pose(ox=[9, 9], oy=[9, bad]), {"a": 0, "q": 1})
 

@@ -20,6 +20,7 @@ def allows_many(engine: Engine, values: Doubles, state: Numbers, action: Numbers
     readings = {symbol: look_up(state, variable(symbol), "the state") for symbol in layout.for_guard}
     actions = {name: look_up(action, name, "the action") for name in monitor.actions}
     items = {name: np.atleast_1d(look_up(state, name, "the state")) for name in monitor.for_each}
+    engine.screen(state)
     count = check_count(monitor, {array.shape[-1] for array in items.values()})
     shapes = {name: array.shape for name, array in (readings | actions).items()}
     shapes |= {name: array.shape[:-1] for name, array in items.items()}

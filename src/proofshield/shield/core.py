@@ -131,6 +131,7 @@ class Shield:
             answers = allows_many(engine, self._values, state, action)
             return answers if answers.ndim else bool(answers)
         frame.load(engine.read_guard, state)
+        engine.screen(state)
         engine.read_action(action, frame.cells)
         frame.cells[engine.layout.single] = float(kinds == {np.float32})
         return frame.allows()
@@ -146,6 +147,7 @@ class Shield:
         frame.point[...] = frame.numbers[first : first + len(self.actions)]
         if not self.speculating:
             frame.load(engine.read_search, state)
+            engine.screen(state)
             single = all([getattr(action[name], "dtype", float) == np.float32 for name in self.actions])  # noqa: C419
             frame.cells[engine.layout.single] = float(single)
             frame.decide(engine.search(self._axes))

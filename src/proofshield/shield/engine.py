@@ -1,5 +1,6 @@
 """The compiled code of one model. Each kernel is built when first needed, and shared by all shields of that model."""
 
+import math
 import struct
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
@@ -74,6 +75,16 @@ class Engine:
         self.read_all = Reader([*layout.for_search, *layout.before_step], slots, "the state")
         self.read_after = Reader(layout.after_step, slots, "the state after the step")
         self.read_action = Reader(layout.monitor.actions, slots, "the action")
+        self._unguarded = sorted({*self.read_start.names, *self.read_all.names}.difference(self.read_guard.names))
+
+    def screen(self, state: Numbers) -> None:
+        """Refuse NaN and infinity also in those of the model's variables that the guard does not read, if given."""
+        for name in self._unguarded:
+            value = state.get(name, 0.0)
+            if not (
+                math.isfinite(value) if type(value) is float else np.isfinite(look_up(state, name, "the state")).all()
+            ):
+                raise ShieldError(f"NaN or infinity in the state: {name}")
 
     @cached_property
     def guard(self) -> Kernel:
