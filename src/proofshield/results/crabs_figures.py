@@ -77,7 +77,8 @@ def _draw_regions(figure: Figure, axes: Axes, run: Run) -> None:
     axes.plot(*safety["start"][:2], "o", color="white", markeredgecolor="black", markersize=5)
 
     corners = np.concatenate([epoch["outline"] for epoch in epochs])
-    for axis, (shade, extent) in enumerate([(axes.axvspan, "xlim"), (axes.axhspan, "ylim")]):
+    for axis, extent in enumerate(["xlim", "ylim"]):
+        shade = axes.axhspan if axis else axes.axvspan
         low, high = safety["low"][axis], safety["high"][axis]
         shown = [*corners[:, axis], *(bound for bound in (low, high) if bound is not None)]
         spare = 0.07 * np.ptp(shown)
