@@ -40,9 +40,9 @@ class Timed(gym.Wrapper):
 
 
 def share_of_training(method, obstacles, steps):
-    """Timed within real training, where the updates leave the caches cold. The timers' cost counts for the shield."""
+    """Timed within real training, where the updates leave the caches cold. The row for sac shows the timers' cost."""
     inner = Timed(task_env("goal10", obstacles=obstacles))
-    outer = Timed(ShieldedEnv(inner, task_shield("goal10", method)))
+    outer = Timed(inner if method == "sac" else ShieldedEnv(inner, task_shield("goal10", method)))
     trainer = Trainer(outer, SacSettings(**task_file("goal10")["ljsl"].get("sac", {})), seed=0)
     trainer.run(500)
     inner.seconds = outer.seconds = 0.0
@@ -123,6 +123,7 @@ def main():
     steps = parser.parse_args().steps
     torch.set_num_threads(1)
     print("| Method | Obstacles | Training step, µs | Shield, µs | Share |\n| --- | --- | --- | --- | --- |")
+    share_of_training("sac", 10, steps)
     for method in "ljsl", "ljsl-braking":
         for obstacles in 10, 100:
             share_of_training(method, obstacles, steps)

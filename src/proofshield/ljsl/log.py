@@ -9,7 +9,7 @@ import numpy as np
 from proofshield.sac.trainer import Episode, crashed
 from proofshield.shield.core import Shield
 
-_POINTS_PER_LIMIT = 500
+_LEAST_SPACING = 0.02
 
 
 @dataclass
@@ -54,9 +54,9 @@ class Log:
     violation_step: int | None = None
     violation: str = ""
 
-    def note_limits(self, step: int, parameters: dict[str, float], total_steps: int) -> None:
-        """Changes that come too close together to be told apart in a figure are merged."""
-        if len(self.limits) > 2 and (step - self.limits[-2][0]) * _POINTS_PER_LIMIT < total_steps:
+    def note_limits(self, step: int, parameters: dict[str, float]) -> None:
+        """Changes that come too close together to be told apart on a logarithmic axis are merged."""
+        if len(self.limits) > 2 and step - self.limits[-2][0] < _LEAST_SPACING * step:
             self.limits.pop()
         self.limits.append((step, parameters))
 

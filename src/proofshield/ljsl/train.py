@@ -69,7 +69,7 @@ class _Run:
         self.true_limits = dict(env.get_wrapper_attr("true_limits")) if env.has_wrapper_attr("true_limits") else {}
         env.close()
         if shield:
-            self.log.note_limits(0, shield.parameters, settings.steps)
+            self.log.note_limits(0, shield.parameters)
 
     def train_until(self, step: int) -> None:
         fault, log = self.settings.fault, self.log
@@ -92,7 +92,7 @@ class _Run:
                     log.fallbacks += report["fallback"]
                     if report["parameters"] != parameters:
                         parameters = report["parameters"]
-                        log.note_limits(self.training.steps, parameters, self.settings.steps)
+                        log.note_limits(self.training.steps, parameters)
         finally:
             self.trainer.end_episode()
             env.close()
