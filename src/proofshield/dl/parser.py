@@ -14,7 +14,7 @@ from proofshield.dl.syntax import Entry, Formula, Position, Program, Tactic, Ter
 
 # The LALR stack holds a few symbols for each level of nesting.
 _MAX_STACK = 6 * MAX_DEPTH
-_TACTIC = re.compile(r'Tactic\s*(?:"((?:\\"|[^"])*+)")?(.*)End\.', re.DOTALL)
+_TACTIC = re.compile(r'Tactic\s*(?:"((?>(?:\\"|[^"])*))")?(.*)End\.', re.DOTALL)
 _TERMINALS = {"NAME": "a name", "NUMBER": "a number", "STRING": "a quoted text", "_END": "End.", "TACTIC": "Tactic"}
 
 
