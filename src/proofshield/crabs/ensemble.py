@@ -52,16 +52,17 @@ class Ensemble(nn.Module):
         picks = nn.functional.one_hot(factors.T.flatten()).float()
         self._picked, self._constant = picks[:, :-1].contiguous(), picks[:, -1:].contiguous()
         self._ridge = settings.ridge
-        self._is_affine = (factors < inputs).sum(1) <= 1
+        self._is_affine = nn.functional.pad((factors < inputs).sum(1) <= 1, (0, action_size * settings.knots))
         self.mean = nn.Buffer(torch.zeros(inputs, 1))
         self.scale = nn.Buffer(torch.ones(inputs, 1))
         self.readout = nn.Buffer(torch.zeros(self.members, outputs, settings.width))
-        self.coefficients = nn.Buffer(torch.zeros(self.members, outputs, len(factors)))
+        self.knots = nn.Buffer(torch.zeros(action_size, settings.knots, 1))
+        self.coefficients = nn.Buffer(torch.zeros(self.members, outputs, len(self._is_affine)))
 
     def forward(self, states: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         """Return each member's change of state, (members, samples, state), and reward, (members, samples)."""
         inputs = (torch.cat([states.T, actions.T]) - self.mean) / self.scale
-        polynomial = (self.coefficients.flatten(0, 1) @ self._monomials(inputs)).view(self.members, -1, len(states))
+        polynomial = (self.coefficients.flatten(0, 1) @ self._terms(inputs)).view(self.members, -1, len(states))
         outputs = torch.baddbmm(polynomial, self.readout, self.networks.features(inputs.expand(self.members, -1, -1)))
         return outputs[:, :-1].mT, outputs[:, -1]
 
@@ -72,10 +73,12 @@ class Ensemble(nn.Module):
         self.mean.copy_(inputs.mean(0)[:, None])
         self.scale.copy_(inputs.std(0)[:, None] + _TINY)
         inputs = (inputs - self.mean.T) / self.scale.T
-        monomials = self._monomials(inputs.T).T.contiguous()
+        low, high = inputs[:, -len(self.knots) :].quantile(torch.tensor([0.01, 0.99]), dim=0)[..., None, None]
+        self.knots.copy_(torch.lerp(low, high, torch.linspace(0, 1, self.knots.shape[1] + 2)[1:-1, None]))
+        terms = self._terms(inputs.T).T.contiguous()
         resamples = torch.randint(len(inputs), (self.members, min(len(inputs), _MAX_ROWS)))
 
-        affine = monomials[:, self._is_affine].double()
+        affine = terms[:, self._is_affine].double()
         residuals = targets - affine @ _ridge(affine, targets, torch.full((affine.shape[1],), _AFFINE_RIDGE))
         self._train_features(inputs, (residuals / (residuals.std(0) + _TINY)).float(), resamples, updates)
 
@@ -85,7 +88,7 @@ class Ensemble(nn.Module):
         with torch.no_grad():
             features = self.networks.features(inputs[resamples].mT).mT
         for member, rows in enumerate(resamples):
-            weights = _ridge(torch.cat([features[member], monomials[rows]], dim=1).double(), targets[rows], penalties).T
+            weights = _ridge(torch.cat([features[member], terms[rows]], dim=1).double(), targets[rows], penalties).T
             require_finite(float(weights.float().sum()), "learned model")
             self.readout[member], self.coefficients[member] = weights[:, :width], weights[:, width:]
 
@@ -107,8 +110,11 @@ class Ensemble(nn.Module):
             low[axis], high[axis] = levels[live.min()], levels[live.max() + 1]
         return low, high
 
-    def _monomials(self, columns: Tensor) -> Tensor:
-        return reduce(torch.mul, torch.addmm(self._constant, self._picked, columns).chunk(self._degree))
+    def _terms(self, columns: Tensor) -> Tensor:
+        """Return the monomials of each column, and then a hinge at each knot, which opens away from the middle."""
+        monomials = reduce(torch.mul, torch.addmm(self._constant, self._picked, columns).chunk(self._degree))
+        hinges = (self.knots.sign() * (columns[-len(self.knots) :, None] - self.knots)).relu()
+        return torch.cat([monomials, hinges.flatten(0, 1)])
 
     def _train_features(self, inputs: Tensor, targets: Tensor, resamples: Tensor, updates: int) -> None:
         descent = Descent(self.parameters(), _RATE, updates, "model's loss")

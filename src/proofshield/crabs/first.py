@@ -24,7 +24,7 @@ def find_first_certificate(
     form: Form,
 ) -> None:
     """Fit the model, guess an ellipsoid and train it until it passes. The certificate holds the initial policy."""
-    certificate.model.fit(data, 2 * settings.model.updates)
+    certificate.model.fit(data, 4 * settings.model.updates)
     centre = data.states.mean(0)
     least, most = certificate.model.action_range(data)
     gain, axes = _regulate(data._replace(actions=data.actions.clamp(least, most)))
@@ -41,9 +41,14 @@ def find_first_certificate(
         certificate.policy.imitate(gain, data.actions.mean(0))
 
     for attempt in range(_ROUNDS):
+        if attempt:
+            certificate.model.fit(data, 4 * settings.model.updates)
         grower = Grower(certificate, starts, settings.certificate.min_margin, settings.certificate)
         grower.grow(
-            torch.cat([data.states, starts]), settings.certificate.max_growth, starts[:0], eagerness=0.3**attempt
+            torch.cat([data.states, starts]),
+            settings.certificate.max_growth,
+            starts[:0],
+            eagerness=0.3 ** (attempt % 3),
         )
         fault = grower.certify()
         if fault is None:

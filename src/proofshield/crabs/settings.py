@@ -83,10 +83,12 @@ class ModelSettings(Settings):
     """Networks in the ensemble."""
     degree: Annotated[int, Field(ge=1, le=5)] = 3
     """Degree of each member's polynomial. It is lowered until the polynomial has at most 130 terms."""
+    knots: NonNegativeInt = 20
+    """Places along each action at which its effect may bend sharply, as it does where an actuator saturates."""
     width: PositiveInt = 32
     """Units in each of a member's two hidden layers."""
     updates: PositiveInt = 300
-    """Gradient steps in an epoch. The first fit takes twice as many."""
+    """Gradient steps in an epoch. The first fit takes four times as many."""
     ridge: PositiveFloat = 1e-6
     """Penalty on the output weights of the networks. More makes the model smoother."""
     spread: Factor = 2.0
