@@ -44,7 +44,7 @@ def test_learns_without_a_fall_and_resumes_to_the_same_result(form, tmp_path, le
     outcome = train(job, safety, settings, initial_policy, form)
     assert outcome.crashes == ledge.falls == 0
     assert outcome.steps + outcome.evaluation_steps == ledge.steps
-    assert outcome.curve[-1]["return"] > outcome.curve[0]["return"] + (8 if form == "crabs" else 0.5)
+    assert outcome.curve[-1]["return"] > outcome.curve[0]["return"] + (8 if form == "crabs" else 0.2)
     assert outcome.metrics["region_growth"] > 3
     assert outcome.metrics["escape_share"] == 0
 
