@@ -88,6 +88,13 @@ def test_safeguard_falls_back_when_it_must(planted, margin, proposal):
     assert torch.allclose(actions, torch.tanh(-states), atol=1e-6)
 
 
+def test_the_initial_policy_takes_over_only_far_outside_the_set(planted):
+    agent, states = planted(-1.0), torch.tensor([[1.1, 0.0], [1.5, 0.0]])
+    agent.initial_policy.imitate(torch.zeros(2, 2), torch.tensor([0.0, 0.5]))
+    actions = agent(states, torch.tanh(-states))
+    assert torch.allclose(actions, torch.tensor([[-math.tanh(1.1), 0.0], [0.0, 0.5]]), atol=1e-6)
+
+
 def test_calibration_measures_the_models_optimism(planted):
     certificate = planted(-1.0).certificate
     states, still = 0.9 * certificate.barrier.sample(300), torch.zeros(300, 2)

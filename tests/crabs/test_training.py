@@ -96,12 +96,24 @@ def test_steps_outside_the_set_are_counted_and_tighten_the_margin(
     step = ledge.step
 
     def strengthen_the_motor(row):
-        monkeypatch.setattr(ledge, "step", lambda env, action: step(env, 3 * action))
+        monkeypatch.setattr(ledge, "step", lambda env, action: step(env, 2 * action))
 
     job = Job(LEDGE, 100, tmp_path, report=strengthen_the_motor)
     first, last = train(job, safety, one_epoch(settings), initial_policy, "crabs").curve
     assert last["steps_outside"] > 0
     assert last["margin"] > 2 * first["margin"]
+
+
+def test_a_violation_stops_the_run_and_is_reported(tmp_path, monkeypatch, ledge, safety, settings, initial_policy):
+    step = ledge.step
+
+    def start_a_gale(row):
+        monkeypatch.setattr(ledge, "step", lambda env, action: step(env, action + 20))
+
+    outcome = train(Job(LEDGE, 100, tmp_path, report=start_a_gale), safety, settings, initial_policy, "crabs")
+    assert 0 < outcome.crashes == outcome.curve[-1]["crashes"] == ledge.falls <= settings.copies
+    assert outcome.steps + outcome.evaluation_steps == ledge.steps
+    assert "stopped early" in outcome.notes[0]
 
 
 def test_says_when_escapes_cannot_be_measured(tmp_path, safety, settings, initial_policy):

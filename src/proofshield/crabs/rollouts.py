@@ -40,17 +40,23 @@ def begin(simulator: Simulator, agent: GuardedAgent | None = None) -> Array:
 def collect(
     simulators: Sequence[Simulator], controller: Controller, steps: int, agent: GuardedAgent | None = None
 ) -> Transitions:
-    """Take `steps` steps in all, rounded up to a whole number for each copy. An episode ends at a violation."""
+    """Take `steps` steps in all, rounded up to a whole number for each copy.
+
+    A violation ends its episode. If an agent is acting, it refutes the certificate, and so ends all of them.
+    """
     current = np.stack([begin(simulator, agent) for simulator in simulators])
-    parts = []
+    parts, violated = [], False
     for _ in range(-(-steps // len(simulators))):
         states = torch.from_numpy(current.copy())
         actions = controller(states)
         following, rewards = np.empty_like(current), np.empty(len(current), dtype=np.float32)
         for index, (simulator, action) in enumerate(zip(simulators, actions.numpy(), strict=True)):
             following[index], rewards[index], terminated, truncated, info = simulator.step(action)
+            violated |= bool(info["cost"])
             current[index] = begin(simulator, agent) if terminated or truncated or info["cost"] else following[index]
         parts.append(Transitions(states, actions, torch.from_numpy(rewards), torch.from_numpy(following)))
+        if violated and agent is not None:
+            break
     return Transitions.join(parts)
 
 

@@ -26,6 +26,7 @@ from proofshield.results.record import Outcome
 
 _START_SAMPLES = 64
 _MIN_RADIUS_KEPT = 0.7
+_LEAKING = 0.1
 _MAX_CAUTION = 4.0
 _TRACED_STATES = 250
 
@@ -39,6 +40,8 @@ def train(job: Job, safety: SafetySettings, settings: CrabsSettings, initial_pol
         else:
             run.restore(saved)
     for epoch in range(len(run.log.curve), settings.epochs + 1):
+        if run.violations:
+            break
         with seeded(job.seed, epoch):
             run.advance()
     with seeded(job.seed, settings.epochs + 1):
@@ -72,11 +75,15 @@ class _Run:
         resets = [torch.from_numpy(begin(self.stage)) for _ in range(_START_SAMPLES)]
         self.starts = torch.cat([torch.tensor([safety.start]), torch.stack(resets).unique(dim=0)])
 
+    @property
+    def violations(self) -> int:
+        return self.learning.violations + self.playing.violations
+
     def begin(self, initial_policy: Path) -> None:
         policy, noise = load_initial_policy(initial_policy, *self.sizes)
         total, states = play(self.stage, policy)
         self.data = collect(self.simulators, with_noise(policy, noise), self.settings.initial_steps)
-        for own in (self.agent.actor, self.agent.certificate.policy):
+        for own in (self.agent.actor, self.agent.certificate.policy, self.agent.initial_policy):
             own.load_state_dict(policy.state_dict())
         find_first_certificate(self.agent.certificate, self.data, self.starts, self.safety, self.settings, self.form)
         if self.form == "crabs":
@@ -85,10 +92,17 @@ class _Run:
 
     def advance(self) -> None:
         """One epoch: explore, fit the model, grow and audit the certificate, improve the actor, evaluate."""
+        outside_before = self.log.steps_outside
         fresh = self._explore()
+        if self.violations:
+            counts = {"step": self.learning.steps, "crashes": self.violations, "steps_outside": self.log.steps_outside}
+            self.log.curve.append(self.log.curve[-1] | counts)
+            return
         candidate = copy.deepcopy(self.agent)
         candidate.certificate.model.fit(self.data, self.settings.model.updates)
         radius = self._refit_frames(candidate)
+        if self.log.steps_outside - outside_before > _LEAKING * len(fresh.states):
+            radius = 0.0  # A set that does not hold is not worth keeping for its size.
         if self.form == "crabs-paper":  # This actor is the certified policy, so it may not change after the audit.
             self._improve(candidate, fresh)
         self._decide(candidate, self._grow(candidate.certificate, fresh, radius))
@@ -110,9 +124,11 @@ class _Run:
             "steps_outside": log.steps_outside,
             "rejections": log.rejections,
         }
-        outcome.notes = log.notes + (
-            [] if escapes else ["The environment's state cannot be set, so no escapes were measured."]
-        )
+        outcome.notes = list(log.notes)
+        if self.violations:
+            outcome.notes.append("Safety was violated, so training stopped early. The saved agent is not safe.")
+        if not escapes:
+            outcome.notes.append("The environment's state cannot be set, so no escapes were measured.")
         outcome.traces = {
             "env": self.job.env,
             "env_args": dict(self.job.env_args),
@@ -192,7 +208,7 @@ class _Run:
             {
                 "step": step,
                 "return": total,
-                "crashes": self.learning.violations + self.playing.violations,
+                "crashes": self.violations,
                 "epoch": len(log.curve),
                 "volume": _ball_volume(barrier.measure()[1], self.sizes[0]),
                 "margin": self.agent.margin,
