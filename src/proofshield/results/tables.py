@@ -105,7 +105,7 @@ def _shields(study: Study) -> Table:
             limits = [name for name in runs[0].outcome.metrics if name.startswith("limit.")]
             row = {
                 "Actions replaced": _percent(_metric(runs, "intervention_rate"), 1),
-                "Goals reached": _percent(_metric(runs, "success_rate"), 0),
+                "Goals reached": _percent(_metric(runs, "success_rate"), 1),
                 "Final limits": ", ".join(f"{name[6:]} = {show(fmean(_metric(runs, name)))}" for name in limits),
                 "Monitor fired at step": "; ".join(map(show, _metric(runs, "violation_step"))),
             }
