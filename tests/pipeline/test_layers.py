@@ -89,6 +89,7 @@ def test_an_error_names_its_cause(assignment, message):
     [
         ("seeds: [0]\nseeds: [1]\n", 'line 2.*duplicate key "seeds"'),
         ("tasks:\n\tcacc:\n", "line 2"),
+        ("seeds:\N{NO-BREAK SPACE}[0]\ndevice: cpu\n", "no-break space"),
         ("", "must hold keys"),
         ("# é\nseeds: [0]".encode("cp1252"), "UTF-8"),
         (FILE.encode("utf-16"), "UTF-8"),

@@ -109,7 +109,8 @@ def _parse(text: bytes, source: str) -> Any:
     except (YAMLError, ValueError, TypeError) as error:
         mark = getattr(error, "problem_mark", None)
         place = f"{source}, line {mark.line + 1}, column {mark.column + 1}" if mark else source
-        raise ProofshieldError(f"{place}: {getattr(error, 'problem', None) or error}") from None
+        hint = ". It has a no-break space, which is no space to YAML" if "\N{NO-BREAK SPACE}".encode() in text else ""
+        raise ProofshieldError(f"{place}: {getattr(error, 'problem', None) or error}{hint}") from None
     # Aliases can make a small file stand for a huge or endless one.
     for count, depth in enumerate(_depths(document)):
         if count > MAX_VALUES or depth > MAX_DEPTH:
