@@ -11,7 +11,7 @@ import importlib.metadata
 import importlib.util
 import re
 import sysconfig
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -28,6 +28,7 @@ _DISTRIBUTIONS = {
 }
 _LIBRARY_FOLDERS = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
 _FILE_NAME = re.compile(r"[\w./-]{1,100}\.\w{1,8}")
+_version = cache(importlib.metadata.version)
 
 
 @dataclass(frozen=True)
@@ -60,19 +61,12 @@ def code_hash(script: Path, modules: tuple[str, ...] = ()) -> str:
         if parent := name.rpartition(".")[0]:
             pending.append((parent, False))
         if name in _DISTRIBUTIONS:
-            found[name] = repr(versions(_DISTRIBUTIONS[name]))
+            found[name] = repr({distribution: _version(distribution) for distribution in _DISTRIBUTIONS[name]})
         elif path := _source(name, own):
             module = _read(path, name if path.stem == "__init__" else parent)
             found[name] = module.digest
             pending += [(imported, True) for imported in (module.imports if whole else module.eager_imports)]
     return digest(repr(sorted(found.items())))
-
-
-def versions(distributions: Iterable[str]) -> dict[str, str]:
-    return {name: _version(name) for name in distributions}
-
-
-_version = cache(importlib.metadata.version)
 
 
 @cache

@@ -5,7 +5,7 @@ from statistics import fmean
 
 from proofshield.results import published
 from proofshield.results.formats import Table, show
-from proofshield.results.study import Study, final_return, initial_return
+from proofshield.results.study import Study, final_return, initial_return, training_crashes
 
 Finding = tuple[str, str, str, bool]
 """The task, what was published, what we measured, and whether the two agree."""
@@ -32,7 +32,7 @@ def _ljsl(study: Study) -> Iterator[Finding]:
             total = sum(run.outcome.crashes for run in runs)
             yield task, f"{method} never crashes", f"{total} crashes", total == 0
             continue
-        crashes = [run.outcome.crashes - run.outcome.evaluation_crashes for run in runs]
+        crashes = [training_crashes(run) for run in runs]
         near = any(count / 2 <= ours <= count * 2 for ours in (fmean(crashes), sum(crashes)))
         yield task, f"sac crashes {count} times", f"{show(fmean(crashes))} a run, {sum(crashes)} in all", near
 

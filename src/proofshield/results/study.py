@@ -48,3 +48,8 @@ def initial_return(run: Run) -> float:
 
 def final_return(run: Run) -> float:
     return run.outcome.curve[-1]["return"]
+
+
+def training_crashes(run: Run) -> int:
+    """What the LJSL paper counts: the crashes outside evaluation."""
+    return run.outcome.crashes - run.outcome.evaluation_crashes

@@ -9,7 +9,7 @@ from proofshield.results import published
 from proofshield.results.claims import claims
 from proofshield.results.formats import Table, show
 from proofshield.results.record import Run
-from proofshield.results.study import Study, final_return, initial_return
+from proofshield.results.study import Study, final_return, initial_return, training_crashes
 from proofshield.verify.record import ProofRecord
 
 Row = dict[str, Any]
@@ -87,7 +87,7 @@ def _crashes(study: Study, title: str, tasks: tuple[str, ...]) -> Table:
         _heading(study, runs)
         | {
             "Paper": published.CRASHES.get((task, method)),
-            "Ours, by seed": ", ".join(str(run.outcome.crashes - run.outcome.evaluation_crashes) for run in runs),
+            "Ours, by seed": ", ".join(str(training_crashes(run)) for run in runs),
             "In evaluation": sum(run.outcome.evaluation_crashes for run in runs),
             **_exposure(runs),
         }
