@@ -24,13 +24,15 @@ def matrix_multiply_limit(width, batch):
     """Steps a second if an update were only its 16 products of a hidden layer with a batch."""
     import torch
 
+    from proofshield.sac.products import product
+
     torch.set_num_threads(1)
-    weights, values, result = torch.randn(width, width), torch.randn(width, batch), torch.empty(width, batch)
+    multiply = product(torch.randn(1, width, width), torch.randn(1, width, batch), torch.empty(1, width, batch))
     best = float("inf")
     for _ in range(20):
         start = time.process_time()
         for _ in range(16 * 4):
-            torch.mm(weights, values, out=result)
+            multiply()
         best = min(best, (time.process_time() - start) / 4)
     return 1 / best
 

@@ -85,13 +85,18 @@ def some_penalty(observation, action, mean):
 
 @pytest.mark.parametrize(
     ("actions", "extra", "penalty"),
-    [(1, {}, None), (3, {"hidden": (16, 24, 8)}, None), (2, {"huber": 0.5, "max_value": 0.01}, some_penalty)],
+    [
+        (1, {}, None),
+        (3, {"hidden": (16, 24, 8)}, None),
+        (2, {"huber": 0.5, "max_value": 0.01}, some_penalty),
+        (1, {"hidden": (128, 136), "batch": 144, "learning_rate": 1e-4}, None),
+    ],
 )
 def test_updates_agree_with_autograd(actions, extra, penalty):
-    agent = Agent(5, actions, SacSettings(batch=32, polyak=0.1, **extra), seed=1)
+    agent = Agent(5, actions, SacSettings(**{"batch": 32, "polyak": 0.1} | extra), seed=1)
     reference = Reference(agent)
     for step in range(5):
-        batch = transitions(32, 5, actions, step)
+        batch = transitions(agent.settings.batch, 5, actions, step)
         agent.update(pack(*batch), penalty)
         reference.update(*batch, penalty)
 
@@ -106,13 +111,13 @@ def test_updates_agree_with_autograd(actions, extra, penalty):
 
 @pytest.mark.parametrize(("terminated", "target"), [(0.0, 10.9), (1.0, 1.0)])
 def test_time_outs_bootstrap_and_endings_do_not(terminated, target):
-    settings = SacSettings(batch=8, temperature=1e-12, polyak=1e-12, learning_rate=0.03)
+    settings = SacSettings(batch=8, temperature=1e-12, max_temperature=1e-12, polyak=1e-12, learning_rate=0.03)
     agent = Agent(1, 1, settings, seed=0)
     agent.targets.zero_()
     agent.critics.split(agent.targets)[-1][..., -1] = 10
     zeros = torch.zeros(8, 1)
     for _ in range(400):
-        agent.update(pack(zeros, zeros, torch.ones(8), torch.full((8,), terminated), zeros), actor=False)
+        agent.update(pack(zeros, zeros, torch.ones(8), torch.full((8,), terminated), zeros))
     assert agent.value(zeros, zeros)[0].item() == pytest.approx(target, abs=1e-3)
 
 

@@ -42,7 +42,7 @@ class Agent:
         self._acting = Pass(self.actor, 1)
         self._actor = Pass(self.actor, 2 * batch, learning=batch)  # observations, then next observations
         self._critics = Pass(self.critics, batch, learning=batch)
-        self._target_layers = self.critics.split(self.targets)
+        self._targets = Pass(self.critics, batch, weights=self.targets)
         self._noises = {columns: self.targets.new_empty(actions, columns) for columns in (1, 2 * batch)}
         self._temperature_gradient = torch.zeros_like(self.log_temperature)
         self._xp = arrays.library(self.targets.device)
@@ -63,9 +63,9 @@ class Agent:
             )
         return np.array(action, np.float32)
 
-    def policy(self, observations: Tensor, explore: bool = False, weights: Tensor | None = None) -> Tensor:
-        """`act` for (batch, observations). Autograd can follow it, into `weights` that stand for the actor's."""
-        mean, spread = self.actor(observations, weights)[0].chunk(2, dim=1)
+    def policy(self, observations: Tensor, explore: bool = False) -> Tensor:
+        """`act` for (batch, observations)."""
+        mean, spread = self.actor(observations)[0].chunk(2, dim=1)
         if explore:
             noise = torch.randn(mean.shape, generator=self.generator, device=mean.device)
             mean = mean + self._log_std((spread / 2).tanh()).exp() * noise
@@ -75,12 +75,10 @@ class Agent:
         """The lower of the two critics' values, as (batch,)."""
         return self.critics(torch.cat([observations, actions], dim=1)).amin(0)[:, 0]
 
-    def update(
-        self, rows: Tensor, penalty: Penalty | None = None, actor_gradient: Tensor | None = None, actor: bool = True
-    ) -> None:
-        """Learn from one batch of buffer rows: the critics, then, unless `actor` is false, actor and temperature.
+    def update(self, rows: Tensor, penalty: Penalty | None = None) -> None:
+        """Learn from one batch of buffer rows: the critics, then actor and temperature.
 
-        `penalty` is added to the actor's loss, and `actor_gradient` to the gradient of its weights.
+        `penalty` is added to the actor's loss.
         """
         xp, settings = self._xp, self.settings
         batch, n, m = settings.batch, self.observations, self.actions
@@ -102,22 +100,20 @@ class Agent:
         log_density = (2 * (abs(raw) - xp.log1p(abs(sampled))) - noise * noise / 2 - log_std - _LOG_ROOT_TAU).sum(0)
 
         # Critics: half the mean squared error against the soft Bellman target.
-        best = xp.minimum(*self._evaluate(following, sampled[:, batch:], self._target_layers))
+        best = xp.minimum(*self._evaluate(self._targets, following, sampled[:, batch:]))
         if settings.max_value is not None:
             best = best.clip(max=settings.max_value)
         target = reward + settings.discount * (1 - terminated) * (best - temperature * log_density[batch:])
-        error = self._evaluate(observation, taken) - target
+        error = self._evaluate(self._critics, observation, taken) - target
         if settings.huber is not None:
             error = error.clip(-settings.huber, settings.huber)
         self._critics.output_gradient[:, 0] = error / batch
         self.critic_optimizer.step(self._critics.backward_to_weights())
         self.targets.lerp_(self.critics.weights, settings.polyak)
-        if not actor:
-            return
 
         # Actor: the mean of temperature * log density - the lower critic's value.
         action, spread, weight = sampled[:, :batch], spread[:, :batch], temperature / batch
-        first, second = self._evaluate(observation, action)
+        first, second = self._evaluate(self._critics, observation, action)
         self._critics.output_gradient[0], self._critics.output_gradient[1] = first <= second, first > second
         by_action, by_mean = self._critics.backward_to_inputs()[n:] / -batch, 0
         if penalty is not None:
@@ -128,8 +124,7 @@ class Agent:
         low, high = settings.log_std
         self._actor.output_gradient[0, :m] = by_raw + by_mean
         self._actor.output_gradient[0, m:] = by_log_std * (1 - spread * spread) * ((high - low) / 4)
-        gradient = self._actor.backward_to_weights()
-        self.actor_optimizer.step(gradient if actor_gradient is None else gradient.add_(actor_gradient))
+        self.actor_optimizer.step(self._actor.backward_to_weights())
 
         # Temperature: it rises while the entropy is under its target.
         arrays.view(self._temperature_gradient)[0] = log_density[:batch].sum() / -batch - self.target_entropy
@@ -168,9 +163,9 @@ class Agent:
     def _optimizers(self) -> tuple[Adam, Adam, Adam]:
         return self.actor_optimizer, self.critic_optimizer, self.temperature_optimizer
 
-    def _evaluate(self, observation: Array, action: Array, layers: list[Tensor] | None = None) -> Array:
-        self._critics.inputs[: self.observations], self._critics.inputs[self.observations :] = observation, action
-        return self._critics.forward(layers)[:, 0]
+    def _evaluate(self, critics: Pass, observation: Array, action: Array) -> Array:
+        critics.inputs[: self.observations], critics.inputs[self.observations :] = observation, action
+        return critics.forward()[:, 0]
 
     def _log_std(self, spread: Array) -> Array:
         """From [-1, 1] onto the allowed range."""
