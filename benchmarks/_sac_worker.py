@@ -1,6 +1,6 @@
 """Trains one library's SAC in this process, on one core, and prints what it measured as JSON.
 
-All three get the same networks, batch, learning rate, warm-up and one update per step.
+All three get the same networks, batch, learning rate, first temperature, warm-up and one update per step.
 """
 
 import argparse
@@ -25,7 +25,9 @@ def ours(env, width, batch, seed):
             *transition, info = self.env.step(action)
             return *transition, info | {"cost": 0.0}
 
-    settings = SacSettings(hidden=(width, width), batch=batch, learning_rate=LEARNING_RATE, random_steps=RANDOM_STEPS)
+    settings = SacSettings(
+        hidden=(width, width), batch=batch, learning_rate=LEARNING_RATE, random_steps=RANDOM_STEPS, temperature=1.0
+    )
     trainer = Trainer(NeverCrashes(env), settings, seed)
     return trainer.run, trainer.act
 
