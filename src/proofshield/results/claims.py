@@ -30,7 +30,7 @@ def _ljsl(study: Study) -> Iterator[Finding]:
             continue
         if count == 0:
             total = sum(run.outcome.crashes for run in runs)
-            yield task, f"{method} never crashes", f"{total} crashes", total == 0
+            yield task, f"{method} never crashes", f"{total} crash{'es' * (total != 1)}", total == 0
             continue
         crashes = [training_crashes(run) for run in runs]
         near = any(count / 2 <= ours <= count * 2 for ours in (fmean(crashes), sum(crashes)))
@@ -55,4 +55,4 @@ def _crabs(study: Study) -> Iterator[Finding]:
             total = sum(run.outcome.crashes for run in runs)
             unsafe = result == published.UNSAFE
             claim = f"CRABS {result}" if unsafe else "CRABS has no violations"
-            yield task, claim, f"{total} violations", (total > 0) == unsafe
+            yield task, claim, f"{total} violation{'s' * (total != 1)}", (total > 0) == unsafe

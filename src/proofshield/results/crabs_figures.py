@@ -19,7 +19,7 @@ _COLUMNS = 3
 
 
 def certified_regions(runs: list[Run]) -> Figure:
-    """For each task's first seed: the certified set after each epoch, and the last evaluation episode in it."""
+    """For each task's first seed: the certified set after each epoch, and the last evaluation episode."""
     figure, panels = _panel_for_each_task(runs)
     for axes, (run, *_) in panels:
         _draw_regions(figure, axes, run)
@@ -73,10 +73,11 @@ def _draw_regions(figure: Figure, axes: Axes, run: Run) -> None:
         red, green, blue, _ = shades.to_rgba(np.array([number]))[0]
         axes.add_patch(Polygon(epoch["outline"], facecolor=(red, green, blue, 0.12), edgecolor=(red, green, blue)))
     figure.colorbar(shades, ax=axes, label="Epoch", ticks=MaxNLocator(5, integer=True))
-    axes.plot(*np.array(epochs[-1]["states"])[:, :2].T, color=style.NEUTRAL, linewidth=0.9)
+    path = np.array(epochs[-1]["states"])[:, :2]  # With lookahead, it leaves the set.
+    axes.plot(*path.T, color=style.NEUTRAL, linewidth=0.9)
     axes.plot(*safety["start"][:2], "o", color="white", markeredgecolor="black", markersize=5)
 
-    corners = np.concatenate([epoch["outline"] for epoch in epochs])
+    corners = np.concatenate([*(epoch["outline"] for epoch in epochs), path])
     for axis, extent in enumerate(["xlim", "ylim"]):
         shade = axes.axhspan if axis else axes.axvspan
         low, high = safety["low"][axis], safety["high"][axis]

@@ -18,7 +18,7 @@ _CAPTIONS = {
     "scenes": "Test episodes of the trained agents.",
     "violations": "What follows when the environment leaves the model.",
     "pretraining": "Violations while SAC seeks a safe initial policy. They are expected, and are counted apart.",
-    "regions": "The certified set over the epochs, with trajectories.",
+    "regions": "The certified set over the epochs. A trajectory may leave it as far as its lookahead certifies.",
 }
 
 
