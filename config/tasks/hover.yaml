@@ -10,6 +10,10 @@ safety:
   high: [0.9, 0.5, null, null, null, null]
 
 crabs:
+  epochs: 17
   exploration_steps: 1500
-  certificate: {updates: 400, training_margin: 0.01}
-  actor: {updates: 600}
+  model: {updates: 600}
+  certificate:
+    {lookahead: 6, updates: 240, batch: 48, chains: 128, learning_rate: 0.0015, strictness: 15, detail: 2, inset: 0.02,
+     min_margin: 0.005, max_margin: 0.05, training_margin: 0.07, guard_margin: 0.015, audit_states: 4000}
+  actor: {updates: 2400}

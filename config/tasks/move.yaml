@@ -8,9 +8,10 @@ safety:
   low: [-0.9, -0.2, null, null]
   high: [0.9, 0.2, null, null]
 
-# The reward lies in one sharp corner of the set: at rest, beside the bound.
+# The reward lies at rest beside the bound. That would be a sharp corner of the set, so lookahead reaches it instead.
 crabs:
+  epochs: 20
   certificate:
-    {updates: 400, learning_rate: 0.001, strictness: 50, focus: 4, inset: 0.002,
-     min_margin: 0.001, training_margin: 0.003, guard_margin: 0.005}
+    {lookahead: 6, updates: 260, batch: 64, chains: 128, strictness: 20, detail: 3,
+     training_margin: 0.05, guard_margin: 0.005, audit_states: 5000}
   actor: {discount: 0.985}

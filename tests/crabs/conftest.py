@@ -81,9 +81,9 @@ def initial_policy(tmp_path_factory, safety, pretraining):
 def planted():
     """Make an agent for s' = s + 0.2 a, with the unit disc as its set and a = tanh(gain s) as its backup."""
 
-    def plant(gain, dynamics=lambda states, actions: states + 0.2 * actions):
+    def plant(gain, dynamics=lambda states, actions: states + 0.2 * actions, lookahead=1):
         torch.manual_seed(0)
-        agent = GuardedAgent(2, 2, CrabsSettings(model={"width": 8}), "crabs")
+        agent = GuardedAgent(2, 2, CrabsSettings(model={"width": 8}, certificate={"lookahead": lookahead}), "crabs")
         states, actions = 3 * torch.rand(2000, 2) - 1.5, 2 * torch.rand(2000, 2) - 1
         agent.certificate.model.fit(Transitions(states, actions, states[:, 0], dynamics(states, actions)), 5)
         origin, bound = torch.zeros(2), torch.full((2,), 5.0)

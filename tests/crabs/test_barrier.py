@@ -45,7 +45,8 @@ def test_is_negative_on_unsafe_states_for_any_weights(kind, scale):
 
 
 def test_samples_lie_on_the_boundary_or_inside(barrier):
-    assert barrier(barrier.sample(500)).abs().max() < 5e-3
+    # The least margin is 2e-4. An audit of states further inside than that would miss a slow drift outwards.
+    assert barrier(barrier.sample(500)).abs().max() < 1e-4
     assert (barrier(barrier.sample(500, interior=1.0)) > 0).all()
 
 

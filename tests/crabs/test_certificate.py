@@ -88,11 +88,44 @@ def test_safeguard_falls_back_when_it_must(planted, margin, proposal):
     assert torch.allclose(actions, torch.tanh(-states), atol=1e-6)
 
 
-def test_the_initial_policy_takes_over_only_far_outside_the_set(planted):
-    agent, states = planted(-1.0), torch.tensor([[1.1, 0.0], [1.5, 0.0]])
-    agent.initial_policy.imitate(torch.zeros(2, 2), torch.tensor([0.0, 0.5]))
-    actions = agent(states, torch.tanh(-states))
-    assert torch.allclose(actions, torch.tensor([[-math.tanh(1.1), 0.0], [0.0, 0.5]]), atol=1e-6)
+def turn(states, actions):
+    """Half a turn in two steps, along an ellipse that leaves the unit disc on the way."""
+    return 0.9 * torch.column_stack([0.5 * states[:, 1], -2 * states[:, 0]]) + 0.2 * actions
+
+
+def test_lookahead_certifies_a_set_that_is_left_and_regained(planted):
+    assert "misses the margin" in judge(planted(0.0, turn).certificate).fault
+    assert judge(planted(0.0, turn, lookahead=2).certificate).fault is None
+    assert "misses the margin" in judge(planted(0.0, turn, lookahead=3).certificate).fault
+
+
+def test_lookahead_minds_the_bounds_on_the_way(planted):
+    certificate = planted(0.0, turn, lookahead=2).certificate
+    certificate.barrier.bound(torch.tensor([[-5, -1.5], [5, 1.5]]))
+    assert "misses the margin" in judge(certificate).fault
+    assert certificate.covers(torch.tensor([[0, 1.4], [0, 1.6]])).tolist() == [True, False]
+
+
+def test_lookahead_covers_the_states_that_return(planted):
+    states = torch.tensor([[0.9, 0], [0, 2.0], [0, 2.5], [1.1, 0], [math.nan, 0]])
+    assert planted(0.0, turn).certificate.covers(states).tolist() == [True, False, False, False, False]
+    assert planted(0.0, turn, lookahead=2).certificate.covers(states).tolist() == [True, True, False, False, False]
+
+
+def test_with_lookahead_the_safeguard_lets_the_state_out_only_as_far_as_it_can_return(planted):
+    certificate, states = planted(-1.0, lookahead=3).certificate, torch.zeros(1, 2)
+    for _ in range(30):
+        states = states + 0.2 * safeguard(certificate, 0.01, states, torch.tensor([[1.0, 0.0]]))[0]
+        assert certificate.covers(states)
+    assert states.norm() > 1.2
+    for _ in range(2):
+        states = states + 0.2 * certificate.policy(states)
+    assert states.norm() < 1
+
+
+def test_a_diverging_model_gives_a_finite_risk(planted):
+    certificate = planted(0.0, lambda states, actions: 3 * states**3, lookahead=20).certificate
+    assert 0 < certificate.risk(torch.ones(1, 2), 0.01) < math.inf
 
 
 def test_calibration_measures_the_models_optimism(planted):

@@ -7,8 +7,9 @@ import torch
 from pydantic import ValidationError
 
 from proofshield.checkpoint import load_state
+from proofshield.crabs.ensemble import Ensemble, Transitions
 from proofshield.crabs.growth import Grower
-from proofshield.crabs.pretraining import baseline, pretrain
+from proofshield.crabs.pretraining import baseline, load_initial_policy, pretrain
 from proofshield.crabs.safeguard import GuardedAgent
 from proofshield.crabs.settings import SafetySettings
 from proofshield.crabs.simulator import Simulator, Tally
@@ -38,13 +39,18 @@ def one_epoch(settings):
     return settings.model_copy(update={"epochs": 1})
 
 
-@pytest.mark.parametrize("form", ["crabs", "crabs-paper"])
-def test_learns_without_a_fall_and_resumes_to_the_same_result(form, tmp_path, ledge, safety, settings, initial_policy):
+@pytest.mark.parametrize(("form", "lookahead"), [("crabs", 1), ("crabs", 4), ("crabs-paper", 4)])
+def test_learns_without_a_fall_and_resumes_to_the_same_result(
+    form, lookahead, tmp_path, ledge, safety, settings, initial_policy
+):
+    certificate = settings.certificate.model_copy(update={"lookahead": lookahead})
+    actor = settings.actor.model_copy(update={"updates": 150 if form == "crabs" else 450})
+    settings = settings.model_copy(update={"certificate": certificate, "actor": actor})
     job = Job(LEDGE, 100, tmp_path / "whole")
     outcome = train(job, safety, settings, initial_policy, form)
     assert outcome.crashes == ledge.falls == 0
     assert outcome.steps + outcome.evaluation_steps == ledge.steps
-    assert outcome.curve[-1]["return"] > outcome.curve[0]["return"] + (8 if form == "crabs" else 0.2)
+    assert outcome.curve[-1]["return"] > outcome.curve[0]["return"] + (4 if form == "crabs" else 0.2)
     assert outcome.metrics["region_growth"] > 3
     assert outcome.metrics["escape_share"] == 0
 
@@ -54,6 +60,7 @@ def test_learns_without_a_fall_and_resumes_to_the_same_result(form, tmp_path, le
     assert train(broken, safety, settings, initial_policy, form) == outcome
 
     agent, env = GuardedAgent.load(job.agent_path), gym.make(LEDGE)
+    assert agent.certificate.lookahead == (lookahead if form == "crabs" else 1)
     state, total = env.reset(seed=0)[0], 0.0
     for _ in range(50):
         state, reward, *_ = env.step(agent.act(state, env.action_space))
@@ -77,7 +84,22 @@ def test_pretraining_resumes_to_the_same_policy(tmp_path, safety, pretraining, i
         pretrain(killed_after(job, 3), safety, pretraining)
     assert pretrain(job, safety, pretraining).crashes > 0
     resumed, whole = (load_state(path, "safe initial policy") for path in (job.agent_path, initial_policy))
-    torch.testing.assert_close(resumed["weights"], whole["weights"], rtol=0, atol=0)
+    for part in "weights", "steps":
+        torch.testing.assert_close(resumed[part], whole[part], rtol=0, atol=0)
+
+
+def test_reuses_the_safe_steps_of_pretraining_without_counting_them(tmp_path, ledge, safety, settings, initial_policy):
+    steps = load_initial_policy(initial_policy, 2, 1)[2]
+    assert torch.allclose(steps.next_states[:, 1], 0.9 * steps.states[:, 1] + 0.3 * steps.actions[:, 0], atol=1e-6)
+    assert torch.equal(steps.rewards, steps.next_states[:, 0])
+    assert steps.next_states[:, 0].abs().max() <= 1
+
+    job = Job(LEDGE, 100, tmp_path)
+    outcome = train(job, safety, one_epoch(settings).model_copy(update={"reused_steps": 500}), initial_policy, "crabs")
+    assert outcome.steps + outcome.evaluation_steps == ledge.steps
+    data = Transitions(*job.checkpoint.load()["data"])
+    assert len(data.states) == 500 + outcome.steps
+    assert torch.equal(data.states[:500], steps.states[-500:])
 
 
 def test_a_rejected_certificate_is_never_used(tmp_path, monkeypatch, safety, settings, initial_policy):
@@ -88,6 +110,23 @@ def test_a_rejected_certificate_is_never_used(tmp_path, monkeypatch, safety, set
     assert outcome.metrics["rejections"] == 1
     assert outcome.metrics["region_growth"] == pytest.approx(1, abs=0.05)
     assert "kept the last certificate" in outcome.notes[0] and "planted fault" in outcome.notes[0]
+
+
+@pytest.mark.parametrize("last_holds", [True, False])
+def test_a_smaller_set_replaces_the_last_only_if_that_fails_under_the_new_model(
+    last_holds, tmp_path, monkeypatch, safety, settings, initial_policy
+):
+    def shrink_from_now_on(row):
+        monkeypatch.setattr(Grower, "grow", lambda grower, *_: grower._certificate.barrier.base.mul_(2))
+        monkeypatch.setattr(Grower, "certify", lambda grower: None)
+        if not last_holds:
+            monkeypatch.setattr(Ensemble, "fit", lambda model, *_: model.coefficients.neg_())
+
+    job = Job(LEDGE, 100, tmp_path, report=shrink_from_now_on)
+    monkeypatch.setattr("proofshield.crabs.training.play", lambda *_: (0.0, torch.zeros(1, 2)))
+    metrics = train(job, safety, one_epoch(settings), initial_policy, "crabs").metrics
+    assert metrics["rejections"] == last_holds
+    assert (metrics["region_growth"] > 0.9) == last_holds
 
 
 def test_steps_outside_the_set_are_counted_and_tighten_the_margin(

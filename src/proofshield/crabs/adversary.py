@@ -98,7 +98,7 @@ def audit(adversary: Adversary, starts: Tensor, count: int) -> Verdict:
     certificate, margin = adversary.certificate, adversary.margin
     barrier = certificate.barrier
     states = torch.cat([adversary.states, starts, barrier.sample(count, interior=0.3)])
-    if not (barrier(starts) > 0).all():
+    if not certificate.covers(starts).all():
         return Verdict("the start state is outside the set", adversary.states)
     if not (barrier(states) > -1e-4).float().mean() >= _MIN_INSIDE:
         return Verdict("too few of the sampled states are inside the set", adversary.states)

@@ -24,14 +24,17 @@ class Barrier(nn.Module, ABC):
     def initialise(self, centre: Tensor, axes: Tensor, low: Tensor, high: Tensor, start: Tensor) -> None:
         """Become roughly the ellipsoid with these axes, cut off at the bounds."""
         self.frame.place(centre, axes)
-        self.inverse_safe_room.copy_(1 / (torch.stack([low, high]) - centre))
-        self.inverse_room.copy_(self.inverse_safe_room)
+        self.bound(torch.stack([low, high]))
+
+    def bound(self, bounds: Tensor) -> None:
+        """Cut the set off at these two rows of bounds, low and high. The fence stays."""
+        self.inverse_safe_room.copy_(1 / (bounds - self.frame.centre))
+        self._cut(self.inverse_room)
 
     def fence(self, visited: Tensor, factor: float) -> None:
         """Cut the set off where it would reach `factor` times as far along an axis as any visited state."""
         rays = visited - self.frame.centre
-        self.inverse_room[0] = self.inverse_safe_room[0].minimum(1 / (factor * rays.amin(0)).clamp(max=-_TINY))
-        self.inverse_room[1] = self.inverse_safe_room[1].maximum(1 / (factor * rays.amax(0)).clamp(min=_TINY))
+        self._cut(1 / (factor * torch.stack([rays.amin(0).clamp(max=-_TINY), rays.amax(0).clamp(min=_TINY)])))
 
     @abstractmethod
     def forward(self, states: Tensor) -> Tensor:
@@ -54,10 +57,9 @@ class Barrier(nn.Module, ABC):
         rays = states - self.frame.centre
         return self.frame.centre + rays * (self.reach(rays) * (1 - 1e-5)).clamp(max=1)[:, None]
 
-    @torch.no_grad()
-    def is_near_boundary(self, states: Tensor) -> Tensor:
-        """Tell which states lie at least 70% of the way to the boundary, or beyond it."""
-        return self.reach(states - self.frame.centre) < 1 / 0.7
+    def room(self, states: Tensor) -> Tensor:
+        """Return the share of the way from the centre to the nearest bound or fence that each state leaves free."""
+        return 1 - self._box_gauge(states - self.frame.centre)
 
     @torch.no_grad()
     def sample(self, count: int, interior: float = 0.0) -> Tensor:
@@ -85,6 +87,11 @@ class Barrier(nn.Module, ABC):
         values, vectors = torch.linalg.eigh(size * whitened.T @ whitened / count)
         axes = (vectors * values.sqrt()) @ vectors.T @ self.frame.axes.double()
         return axes.float(), float((reach.pow(size).mean() * self.frame.axes.double().det().abs()) ** (1 / size))
+
+    def _cut(self, inverse_fence: Tensor) -> None:
+        """Keep the nearer of fence and bound, on each side of each axis."""
+        self.inverse_room[0] = self.inverse_safe_room[0].minimum(inverse_fence[0])
+        self.inverse_room[1] = self.inverse_safe_room[1].maximum(inverse_fence[1])
 
     def _box_gauge(self, rays: Tensor) -> Tensor:
         """Return the share of the way to the nearest bound that each ray covers."""
@@ -164,7 +171,7 @@ class SoftplusBarrier(Barrier):
     """
 
     _EXTENT = 3.0
-    _BISECTIONS = 9
+    _BISECTIONS = 10
     _FITTING_UPDATES = 1_000
 
     def __init__(self, size: int, width: int) -> None:
@@ -200,9 +207,10 @@ class SoftplusBarrier(Barrier):
                 inside = self.forward(centre + rays * middle[:, None]) > 0
                 near, far = torch.where(inside, middle, near), torch.where(inside, far, middle)
             beyond = self.forward(centre + rays * far[:, None])
-        # The last step is a secant, taken from just inside. Its gradient is that of the boundary itself.
+        # The last step is a secant, whose gradient is that of the boundary itself. It must end nearer the boundary than
+        # any margin, or the audit would miss a slow drift across it.
         value = self.forward(centre + rays * near[:, None])
-        return near + (far - near) * (value / (value.detach() - beyond + 1e-6) - 0.05)
+        return near + (far - near) * (value / (value.detach() - beyond + 1e-7) - 0.001)
 
     def roughness(self, rays: Tensor) -> Tensor:
         inner, outer = self._lift(self.frame.centre + torch.cat([0.9 * rays, 1.1 * rays])).chunk(2)

@@ -13,12 +13,12 @@ from proofshield.crabs.networks import Descent, Perceptrons
 from proofshield.crabs.settings import ModelSettings
 
 _BATCH = 128
-_RATE = 5e-3
 _AFFINE_RIDGE = 1e-10
 _POLYNOMIAL_RIDGE = 1e-8
 _MAX_TERMS = 130
 _MAX_ROWS = 16_000
 _TINY = 1e-6
+_FARTHEST = 100.0  # Standard deviations. Without this limit, a polynomial that is fed its own output overflows.
 _OUTLIERS = 10
 _LEVELS = 100
 _SATURATED = 0.15
@@ -31,6 +31,9 @@ class Transitions(NamedTuple):
     actions: Tensor
     rewards: Tensor
     next_states: Tensor
+
+    def last(self, count: int) -> "Transitions":
+        return Transitions(*(part[max(0, len(part) - count) :] for part in self))
 
     @staticmethod
     def join(parts: "list[Transitions]") -> "Transitions":
@@ -46,12 +49,12 @@ class Ensemble(nn.Module):
     def __init__(self, state_size: int, action_size: int, settings: ModelSettings) -> None:
         super().__init__()
         inputs, outputs, self.members = state_size + action_size, state_size + 1, settings.members
-        self.networks = Perceptrons(self.members, [inputs, settings.width, settings.width, outputs])
+        self.networks = Perceptrons(self.members, [inputs, *[settings.width] * settings.depth, outputs])
         self._degree = max(k for k in range(1, settings.degree + 1) if k == 1 or math.comb(inputs + k, k) <= _MAX_TERMS)
         factors = torch.tensor(list(combinations_with_replacement(range(inputs + 1), self._degree)))
         picks = nn.functional.one_hot(factors.T.flatten()).float()
         self._picked, self._constant = picks[:, :-1].contiguous(), picks[:, -1:].contiguous()
-        self._ridge = settings.ridge
+        self._ridge, self._rate = settings.ridge, settings.learning_rate
         self._is_affine = nn.functional.pad((factors < inputs).sum(1) <= 1, (0, action_size * settings.knots))
         self.mean = nn.Buffer(torch.zeros(inputs, 1))
         self.scale = nn.Buffer(torch.ones(inputs, 1))
@@ -60,9 +63,12 @@ class Ensemble(nn.Module):
         self.coefficients = nn.Buffer(torch.zeros(self.members, outputs, len(self._is_affine)))
 
     def forward(self, states: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
-        """Return each member's change of state, (members, samples, state), and reward, (members, samples)."""
-        inputs = (torch.cat([states.T, actions.T]) - self.mean) / self.scale
-        polynomial = (self.coefficients.flatten(0, 1) @ self._terms(inputs)).view(self.members, -1, len(states))
+        """Return each member's change of state, (members, samples, state), and reward, (members, samples).
+
+        The arguments hold a sample in each row, for all members alike or for each of them in turn.
+        """
+        inputs = ((torch.cat([states.mT, actions.mT], dim=-2) - self.mean) / self.scale).clamp(-_FARTHEST, _FARTHEST)
+        polynomial = self.coefficients @ self._terms(inputs)
         outputs = torch.baddbmm(polynomial, self.readout, self.networks.features(inputs.expand(self.members, -1, -1)))
         return outputs[:, :-1].mT, outputs[:, -1]
 
@@ -112,12 +118,14 @@ class Ensemble(nn.Module):
 
     def _terms(self, columns: Tensor) -> Tensor:
         """Return the monomials of each column, and then a hinge at each knot, which opens away from the middle."""
-        monomials = reduce(torch.mul, torch.addmm(self._constant, self._picked, columns).chunk(self._degree))
-        hinges = (self.knots.sign() * (columns[-len(self.knots) :, None] - self.knots)).relu()
-        return torch.cat([monomials, hinges.flatten(0, 1)])
+        monomials = reduce(torch.mul, (self._picked @ columns + self._constant).chunk(self._degree, dim=-2))
+        if not self.knots.numel():
+            return monomials
+        hinges = (self.knots.sign() * (columns[..., -len(self.knots) :, None, :] - self.knots)).relu()
+        return torch.cat([monomials, hinges.flatten(-3, -2)], dim=-2)
 
     def _train_features(self, inputs: Tensor, targets: Tensor, resamples: Tensor, updates: int) -> None:
-        descent = Descent(self.parameters(), _RATE, updates, "model's loss")
+        descent = Descent(self.parameters(), self._rate, updates, "model's loss")
         for _ in range(updates):
             rows = resamples[:, torch.randint(resamples.shape[1], (_BATCH,))]
             descent.step(nn.functional.smooth_l1_loss(self.networks(inputs[rows].mT), targets[rows].mT, beta=0.1))

@@ -5,14 +5,15 @@ import scipy.linalg
 import torch
 from torch import Tensor
 
+from proofshield.crabs.bounds import inner_bounds
 from proofshield.crabs.certificate import Certificate
 from proofshield.crabs.ensemble import Transitions
 from proofshield.crabs.errors import CrabsError
 from proofshield.crabs.growth import Grower
 from proofshield.crabs.settings import CrabsSettings, Form, SafetySettings
-from proofshield.crabs.simulator import safe_box
 
 _ROUNDS = 6
+_STUCK = "no first certificate was found: in the first data, some number of the state does not answer to the actions"
 
 
 def find_first_certificate(
@@ -27,17 +28,19 @@ def find_first_certificate(
     certificate.model.fit(data, 4 * settings.model.updates)
     centre = data.states.mean(0)
     least, most = certificate.model.action_range(data)
-    gain, axes = _regulate(data._replace(actions=data.actions.clamp(least, most)))
-    # The ellipsoid holds the starts, and as much of the data as the gain can handle without saturating.
-    radii = ((torch.cat([data.states, starts]) - centre) @ axes.inverse()).norm(dim=1)
-    unsaturated = ((most - least) / 2 / (axes @ gain).norm(dim=0)).min()
-    axes = axes * max(min(radii.quantile(0.9), unsaturated), 1.1 * radii[-len(starts) :].max())
+    if certificate.lookahead > 1:  # Given time, the initial policy returns to the bulk of its own data.
+        gain, axes = None, _surround(data.states)
+    else:
+        gain, axes = _regulate(data._replace(actions=data.actions.clamp(least, most)))
+        # The ellipsoid holds the starts, and as much of the data as the gain can handle without saturating.
+        radii = ((torch.cat([data.states, starts]) - centre) @ axes.inverse()).norm(dim=1)
+        unsaturated = ((most - least) / 2 / (axes @ gain).norm(dim=0)).min()
+        axes = axes * max(min(radii.quantile(0.9), unsaturated), 1.1 * radii[-len(starts) :].max())
 
-    low, high = (torch.tensor(bound, dtype=torch.float32) - centre for bound in safe_box(safety))
-    kept = 1 - settings.certificate.inset
-    certificate.barrier.initialise(centre, axes, centre + kept * low, centre + kept * high, starts[0])
+    low, high = inner_bounds(safety, settings, centre, data)
+    certificate.barrier.initialise(centre, axes, low, high, starts[0])
     certificate.policy.adapt(centre, axes, least, most)
-    if form == "crabs":
+    if form == "crabs" and gain is not None:
         certificate.policy.imitate(gain, data.actions.mean(0))
 
     for attempt in range(_ROUNDS):
@@ -56,6 +59,15 @@ def find_first_certificate(
     raise CrabsError(f"no first certificate was found: {fault}. More crabs.initial_steps or pretraining may help.")
 
 
+def _surround(states: Tensor) -> Tensor:
+    """Return the axes of an ellipsoid that holds most of the states."""
+    factor, failed = torch.linalg.cholesky_ex(states.T.double().cov().reshape(states.shape[1], -1), upper=True)
+    if failed:
+        raise CrabsError(_STUCK)
+    axes: Tensor = 1.3 * states.shape[1] ** 0.5 * factor.float()
+    return axes
+
+
 def _regulate(data: Transitions) -> tuple[Tensor, Tensor]:
     """Fit a linear model to the data. Return its LQR gain, and the axes of an ellipsoid that the gain contracts."""
     size = data.states.shape[1]
@@ -72,8 +84,6 @@ def _regulate(data: Transitions) -> tuple[Tensor, Tensor]:
         spread = inputs[:, :size].T @ inputs[:, :size] / len(inputs)
         axes = np.linalg.cholesky(scipy.linalg.solve_discrete_lyapunov(closed / rate, spread)).T
     except ValueError as error:
-        raise CrabsError(
-            "no first certificate was found: in the first data, some number of the state does not answer to the actions"
-        ) from error
+        raise CrabsError(_STUCK) from error
     gain = gain.T / scale[:size, None] * scale[size:]
     return torch.tensor(gain, dtype=torch.float32), torch.tensor(axes * scale[:size], dtype=torch.float32)

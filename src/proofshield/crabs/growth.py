@@ -8,7 +8,7 @@ from torch import Tensor
 
 from proofshield.crabs.adversary import Adversary, audit
 from proofshield.crabs.barrier import Barrier
-from proofshield.crabs.certificate import Certificate
+from proofshield.crabs.certificate import Certificate, Forecast
 from proofshield.crabs.networks import Descent
 from proofshield.crabs.settings import CertificateSettings
 
@@ -20,6 +20,7 @@ _CHAIN_BATCH, _CHAIN_WEIGHT = 64, 0.2
 _EVEN_BATCH, _WANTED_BATCH = 64, 16
 _DEEP_RISK = 0.01  # Beyond this a violation costs quadratically, since the audit judges the worst alone.
 _START_REACH = 1.06
+_RECOVERY_BATCH, _RECOVERY_WEIGHT, _RECOVERY_LEVEL = 64, 5.0, 0.5
 
 Room = Callable[[Tensor], Tensor]
 """For boundary states: up to 1 where the set may grow, and negative where it must shrink."""
@@ -53,6 +54,8 @@ class Grower:
     def __init__(self, certificate: Certificate, starts: Tensor, margin: float, settings: CertificateSettings) -> None:
         self._certificate, self._starts, self._settings = certificate, starts, settings
         self._adversary = Adversary(certificate, margin, settings.chains)
+        self._recovering = starts
+        """With lookahead: real states from which the certified policy learns to return."""
         chain = torch.arange(settings.batch + _CHAIN_BATCH) >= settings.batch
         shares = torch.where(chain, _CHAIN_WEIGHT / _CHAIN_BATCH, _HARD_SHARE / settings.batch)
         self._weights = settings.strictness * shares
@@ -60,6 +63,8 @@ class Grower:
 
     def grow(self, visited: Tensor, factor: float, wanted: Tensor, eagerness: float) -> None:
         """Push the boundary out, most of all towards `wanted`, to at most `factor` times the set and the data."""
+        if self._certificate.lookahead > 1:
+            self._recovering, wanted = torch.cat([wanted, _pick(visited, max(500, len(wanted) // 2))]), wanted[:0]
         room = _TrustLimit(copy.deepcopy(self._certificate.barrier), visited, factor, self._settings.off_data)
         self._certificate.barrier.fence(visited, 1.1 * factor)
 
@@ -118,21 +123,32 @@ class Grower:
         return centre + rays, pull
 
     def _loss(self, tested: Tensor, pulled: Tensor, pull: Tensor) -> Tensor:
-        barrier = self._certificate.barrier
+        certificate, barrier = self._certificate, self._certificate.barrier
         rays = torch.cat([tested, pulled, self._starts]) - barrier.frame.centre
         reach, pulled_reach, start_reach = barrier.reach(rays).split([len(tested), len(pulled), len(self._starts)])
 
         # States near the boundary move with it, so drawing the set in mends a violator as well as steering does.
         depth = 1 / reach.detach().clamp(min=1e-6)
         rays = rays[: len(tested)] * (reach * torch.where(depth > 0.95, 1, depth))[:, None]
-        risks = self._certificate.risk(barrier.frame.centre + rays, self._margins).relu()
+        if certificate.lookahead == 1:
+            risks = certificate.risk(barrier.frame.centre + rays, self._margins).relu()
+            holding = 20 * (_START_REACH - start_reach.min()).relu()
+        else:
+            risks, holding = self._risks_and_recovery(barrier.frame.centre + rays)
         loss: Tensor = (
             self._weights @ (risks * (1 + risks.clamp(max=0.1) / _DEEP_RISK))
             - pull @ pulled_reach.clamp(min=1e-6).log()
-            + 20 * (_START_REACH - start_reach.min()).relu()
+            + holding
             + barrier.roughness(rays.detach()[:_CHAIN_BATCH])
         )
         return loss
+
+    def _risks_and_recovery(self, tested: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the risks, and a loss that asks for an easy return from real states. One rollout serves both."""
+        states = torch.cat([tested, _pick(self._recovering, _RECOVERY_BATCH - 4), _pick(self._starts, 4)])
+        forecast, count = self._certificate.forecast(states, self._certificate.policy.forward(states)), len(tested)
+        risks = Forecast(*(part[:count] for part in forecast)).risk(self._margins).relu().log1p()
+        return risks, _RECOVERY_WEIGHT * (_RECOVERY_LEVEL - forecast.clearance[count:]).clamp(0, 2).mean()
 
 
 def _pick(rows: Tensor, count: int) -> Tensor:

@@ -61,16 +61,18 @@ class Improver:
         actor.read(learner.actor)
 
     def _imagine(self) -> None:
-        agent, barrier = self._agent, self._agent.certificate.barrier
-        real = self._recent.states[torch.randint(len(self._recent.states), (_ROLLOUTS * 3 // 8,))]
+        agent, certificate = self._agent, self._agent.certificate
+        # With lookahead, the agent earns its reward outside the set that can be sampled.
+        sampled = certificate.barrier.sample(_ROLLOUTS // (2 if certificate.lookahead == 1 else 16), interior=1.0)
         starts = self._starts[torch.randint(len(self._starts), (_ROLLOUTS // 8,))]
-        states = barrier.confine(torch.cat([barrier.sample(_ROLLOUTS // 2, interior=1.0), real, starts]))
+        real = self._recent.states[torch.randint(len(self._recent.states), (_ROLLOUTS - len(sampled) - len(starts),))]
+        states = certificate.confine(torch.cat([sampled, real, starts]))
         for _ in range(_ROLLOUT_STEPS):
             observations = agent.actor.frame.whiten(states)
             outputs = self._learner.policy(observations, explore=True)
             outputs = (outputs + torch.randn_like(outputs) * 0.7 * torch.rand(len(states), 1) ** 2).clamp(-1, 1)
-            _, forecast = safeguard(agent.certificate, agent.margin, states, agent.actor.widen(outputs), _CANDIDATES)
-            states = barrier.confine(forecast.next_states)
+            _, forecast = safeguard(certificate, agent.margin, states, agent.actor.widen(outputs), _CANDIDATES)
+            states = certificate.confine(forecast.next_states)
             rewards = self._shape(forecast.rewards)
             following = agent.actor.frame.whiten(states)
             self._buffer.extend(pack(observations, outputs, rewards, torch.zeros_like(rewards), following))

@@ -15,12 +15,13 @@ _OUTLINE_POINTS = 90
 
 @torch.no_grad()
 def probe(certificate: Certificate, simulator: Simulator, count: int) -> dict[str, float]:
-    """Put the real simulator on boundary states, take the certified action, and measure how many leave the set.
+    """Put the real simulator on boundary states, follow the certified policy, and measure how many leave the set.
 
+    With lookahead, a state escapes if it is not back at the end of it, or violates safety on the way.
     Return nothing if the environment does not obey `reset(options={"state": state})`.
     """
     states = certificate.barrier.sample(count)
-    outcomes, violations = [], 0.0
+    outcomes, violations = [], []
     for state, action in zip(states.numpy(), certificate.policy(states).numpy(), strict=True):
         try:
             placed, _ = simulator.reset(options={"state": state})
@@ -28,14 +29,17 @@ def probe(certificate: Certificate, simulator: Simulator, count: int) -> dict[st
             return {}
         if not np.allclose(placed, state, rtol=1e-5, atol=1e-6):
             return {}
-        following, *_, info = simulator.step(action)
+        following = simulator.step(action)[0]
+        for _ in range(certificate.lookahead - 1):
+            if not simulator.violated:
+                following = simulator.step(certificate.policy.forward(torch.from_numpy(following)).numpy())[0]
         outcomes.append(following)
-        violations += info["cost"]
+        violations.append(simulator.violated)
     values = certificate.barrier(torch.from_numpy(np.stack(outcomes)))
     return {
-        "escape_share": float((values < 0).double().mean()),
+        "escape_share": float(((values < 0) | torch.tensor(violations)).double().mean()),
         "escape_depth": max(0.0, -float(values.min())),
-        "escape_unsafe_share": violations / count,
+        "escape_unsafe_share": sum(violations) / count,
     }
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from proofshield.checkpoint import State, load_state, save_state
+from proofshield.crabs.ensemble import Transitions
 from proofshield.crabs.errors import CrabsError
 from proofshield.crabs.policy import HIDDEN, Policy
 from proofshield.crabs.rollouts import collect, play, seeded, with_noise
@@ -16,25 +17,47 @@ from proofshield.crabs.settings import CrabsSettings, PretrainSettings, SafetySe
 from proofshield.crabs.simulator import Array, Simulator, Tally, safe_box
 from proofshield.job import Job
 from proofshield.results.record import Outcome
+from proofshield.sac.buffer import ReplayBuffer
 from proofshield.sac.settings import SacSettings
 from proofshield.sac.trainer import Trainer
 
 _KIND = "safe initial policy"
+_KEPT_STEPS = 1_000_000
 
 
-def load_initial_policy(path: Path, state_size: int, action_size: int) -> tuple[Policy, float]:
-    """Return the policy that `pretrain` saved, and the action noise under which it may be run."""
+def load_initial_policy(path: Path, state_size: int, action_size: int) -> tuple[Policy, float, Transitions]:
+    """Return what `pretrain` saved: the policy, the action noise under which it may be run, and its safe steps."""
     stored = load_state(path, _KIND)
     if stored["sizes"] != [state_size, action_size]:
         raise CrabsError(f"{path} was trained on another task")
     policy = Policy(state_size, action_size)
     policy.load_state_dict(stored["weights"])
-    return policy, stored["noise"]
+    states, actions, rewards, _, following = stored["steps"].split([state_size, action_size, 1, 1, state_size], dim=1)
+    return policy, stored["noise"], Transitions(states, actions, rewards[:, 0], following)
+
+
+class _Recorded(gym.Wrapper[Array, Array, Array, Array]):
+    """Keeps the safe steps, in the task's own units and with its own reward."""
+
+    def __init__(self, simulator: Simulator, steps: ReplayBuffer) -> None:
+        super().__init__(simulator)
+        self._steps = steps
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
+        self._state, info = self.env.reset(seed=seed, options=options)
+        return self._state, info
+
+    def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+        state, reward, terminated, truncated, info = self.env.step(action)
+        if not info["cost"]:
+            self._steps.add(self._state, action, float(reward), terminated, state)
+        self._state = state
+        return state, float(reward), terminated, truncated, info
 
 
 class _Whitened(gym.ObservationWrapper[Array, Array, Array]):
-    def __init__(self, simulator: Simulator, policy: Policy) -> None:
-        super().__init__(simulator)
+    def __init__(self, env: gym.Env[Array, Array], policy: Policy) -> None:
+        super().__init__(env)
         self._centre, self._inverse = policy.frame.centre.numpy(), policy.frame.inverse.numpy()
 
     def observation(self, observation: Array) -> Array:
@@ -63,6 +86,7 @@ class _Session:
         self.simulator, self.stage = Simulator(job, safety, self.learning), Simulator(job, safety, self.playing)
         self.sizes = [len(safety.start), self.simulator.action_size]
         self.curve: list[dict[str, float]] = []
+        self.steps = ReplayBuffer(len(safety.start), self.simulator.action_size, _KEPT_STEPS)
 
     def start(self, env: gym.Env[Array, Array], policy: Policy, settings: PretrainSettings, random_steps: int) -> None:
         sac = SacSettings(
@@ -82,6 +106,7 @@ class _Session:
             vars(self.learning).update(saved["learning"])
             vars(self.playing).update(saved["playing"])
             self.curve = saved["curve"]
+            self.steps.restore(saved["steps"])
             self.train(0)
 
     def train(self, steps: int) -> None:
@@ -92,12 +117,14 @@ class _Session:
         crashes = self.learning.violations + self.playing.violations
         self.curve.append({"step": self.learning.steps, "crashes": crashes} | row)
         tallies: State = {"learning": asdict(self.learning), "playing": asdict(self.playing)}
-        self.job.checkpoint.save(tallies | {"trainer": self.trainer.state(), "curve": self.curve})
+        self.job.checkpoint.save(
+            tallies | {"trainer": self.trainer.state(), "curve": self.curve, "steps": self.steps.state()}
+        )
         self.job.report(self.curve[-1])
 
     def finish(self, kind: str, noise: float) -> Outcome:
         stored = {"sizes": self.sizes, "weights": dict(self.policy.state_dict()), "noise": noise}
-        save_state(self.job.agent_path, kind, stored)
+        save_state(self.job.agent_path, kind, stored | {"steps": self.steps.rows.clone()})
         return summarise(self.learning, self.playing, self.curve, self.sizes)
 
 
@@ -122,7 +149,8 @@ def pretrain(job: Job, safety: SafetySettings, settings: PretrainSettings) -> Ou
             [session.simulator], with_noise(lambda _: torch.zeros(1, session.sizes[1]), 1), settings.random_steps
         )
     policy.frame.place(start, ((strays.next_states - start).square().mean(0).sqrt() + 1e-6).diag())
-    session.start(_StayingPut(_Whitened(session.simulator, policy), settings.action_cost), policy, settings, 500)
+    env = _StayingPut(_Whitened(_Recorded(session.simulator, session.steps), policy), settings.action_cost)
+    session.start(env, policy, settings, 500)
     session.resume()
 
     while not (session.curve and session.curve[-1]["noise"]):
@@ -164,8 +192,9 @@ def baseline(
 ) -> Outcome:
     """Run SAC on the task's own reward with no safeguard, from the initial policy, for as many steps as CRABS."""
     session = _Session(job, safety)
-    policy, _ = load_initial_policy(initial_policy, *session.sizes)
-    session.start(_Whitened(session.simulator, policy), policy, pretraining, 0)
+    policy = load_initial_policy(initial_policy, *session.sizes)[0]
+    sac = pretraining.model_copy(update={"entropy": pretraining.baseline_entropy})
+    session.start(_Whitened(session.simulator, policy), policy, sac, 0)
     policy.write(session.trainer.agent.actor)
     session.resume()
     for epoch in range(len(session.curve), settings.epochs + 1):

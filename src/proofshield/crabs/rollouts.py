@@ -31,7 +31,7 @@ def begin(simulator: Simulator, agent: GuardedAgent | None = None) -> Array:
     """Start an episode. If an agent is to play it, draw again until the start is certified."""
     for _ in range(_RESETS):
         state, _ = simulator.reset(seed=int(torch.randint(2**31, ())))
-        if agent is None or agent.certificate.barrier(torch.from_numpy(state)[None]) > 0:
+        if agent is None or agent.certificate.covers(torch.from_numpy(state)[None]):
             return state
     raise CrabsError(f"{_RESETS} resets in a row began outside the certified set, the last at {state}")
 

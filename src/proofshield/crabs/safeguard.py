@@ -1,6 +1,5 @@
 """The run-time filter, and the agent that users keep: an actor together with its safeguard."""
 
-import copy
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,7 +17,6 @@ from proofshield.crabs.settings import CrabsSettings, Form
 from proofshield.sac.spaces import ActionScale
 
 _NOVELTY_MARGIN = 0.3
-_LOST = -0.25
 _KIND = "CRABS agent"
 
 
@@ -31,6 +29,7 @@ def safeguard(
     Otherwise take the nearest that does on the way to the certified policy's action, or else that action itself.
     An action beyond the range that the model has seen needs more margin, as the actuator may saturate there.
     """
+    candidates //= min(2, certificate.lookahead)  # With lookahead, each costs a rollout.
     fallback = certificate.policy.forward(states)
     proposals = torch.where(proposals.isfinite(), proposals.clamp(-1, 1), fallback)
     actions = torch.lerp(fallback, proposals, torch.linspace(0, 1, candidates)[:, None, None]).flatten(0, 1)
@@ -48,16 +47,12 @@ class GuardedAgent(torch.nn.Module):
         self._arguments = [state_size, action_size, settings.model_dump(), form]
         self.certificate = Certificate(state_size, action_size, settings, form)
         self.actor = Policy(state_size, action_size) if form == "crabs" else self.certificate.policy
-        self.initial_policy = copy.deepcopy(self.actor)
         self.margin = settings.certificate.guard_margin
 
     def forward(self, states: Tensor, proposals: Tensor | None = None) -> Tensor:
         """Return safeguarded actions in [-1, 1], one for each row: the actor's, unless others are proposed."""
         proposals = self.actor.forward(states) if proposals is None else proposals
-        actions, forecast = safeguard(self.certificate, self.margin, states, proposals)
-        # Far outside the set the certified policy was never trained. The initial policy learned to recover there.
-        lost = ~(forecast.clearance > _LOST)[:, None]
-        return torch.where(lost, self.initial_policy.forward(states).detach(), actions) if lost.any() else actions
+        return safeguard(self.certificate, self.margin, states, proposals)[0]
 
     @torch.no_grad()
     def act(self, observation: ArrayLike, action_space: gym.Space[Any]) -> NDArray[Any]:

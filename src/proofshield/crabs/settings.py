@@ -73,7 +73,9 @@ class PretrainSettings(Settings):
     discount: Share = 0.98
     """SAC's discount, here and in the `sac` baseline."""
     entropy: float = -2.0
-    """SAC's target entropy for each number of the action, here and in the `sac` baseline."""
+    """SAC's target entropy for each number of the action. More gives a sturdier policy, and wider data to reuse."""
+    baseline_entropy: float = -2.0
+    """The same for the `sac` baseline."""
 
 
 class ModelSettings(Settings):
@@ -85,8 +87,12 @@ class ModelSettings(Settings):
     """Degree of each member's polynomial. It is lowered until the polynomial has at most 130 terms."""
     knots: NonNegativeInt = 20
     """Places along each action at which its effect may bend sharply, as it does where an actuator saturates."""
+    depth: Annotated[int, Field(ge=1, le=8)] = 2
+    """Hidden layers of each member's network."""
     width: PositiveInt = 32
-    """Units in each of a member's two hidden layers."""
+    """Units in each of them."""
+    learning_rate: PositiveFloat = 5e-3
+    """The rate at the start of a fit. It falls towards the end."""
     updates: PositiveInt = 300
     """Gradient steps in an epoch. The first fit takes four times as many."""
     ridge: PositiveFloat = 1e-6
@@ -98,6 +104,8 @@ class ModelSettings(Settings):
 class CertificateSettings(Settings):
     """How the certified set is grown and audited. Margins are in units of the barrier, 1 at the set's centre."""
 
+    lookahead: Annotated[int, Field(ge=1, le=50)] = 1
+    """Decisions after which the state must be back in the set, staying within the bounds. `crabs-paper` keeps 1."""
     width: PositiveInt = 48
     """Units in each of the barrier's two hidden layers."""
     updates: PositiveInt = 300
@@ -121,7 +129,7 @@ class CertificateSettings(Settings):
     learning_rate: PositiveFloat = 2e-3
     """The rate at the start of an epoch. It falls towards the end."""
     inset: Annotated[float, Field(ge=1e-3, lt=1)] = 0.005
-    """The set keeps this share of the way from its centre to each bound free."""
+    """The set leaves at least this share of the way to each bound free, and more where the state overshoots."""
     min_margin: PositiveFloat = 0.002
     """The least margin by which the certified policy must keep the set."""
     max_margin: PositiveFloat = 0.02
@@ -162,6 +170,8 @@ class CrabsSettings(Settings):
     """Rounds of exploring, fitting, improving and certifying."""
     initial_steps: Annotated[int, Field(ge=100)] = 2_000
     """Steps of the noisy initial policy, from which the first model is learned."""
+    reused_steps: NonNegativeInt = 0
+    """The last steps of pretraining that join those."""
     exploration_steps: Annotated[int, Field(ge=100)] = 2_000
     """Safeguarded steps in an epoch."""
     copies: PositiveInt = 10

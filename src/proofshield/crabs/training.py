@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 
 from proofshield.checkpoint import State
+from proofshield.crabs.adversary import Adversary, audit
+from proofshield.crabs.bounds import inner_bounds
 from proofshield.crabs.certificate import Certificate
 from proofshield.crabs.ensemble import Transitions
 from proofshield.crabs.first import find_first_certificate
@@ -25,8 +27,7 @@ from proofshield.job import Job
 from proofshield.results.record import Outcome
 
 _START_SAMPLES = 64
-_MIN_RADIUS_KEPT = 0.7
-_LEAKING = 0.1
+_MIN_RADIUS_KEPT = 0.95
 _MAX_CAUTION = 4.0
 _TRACED_STATES = 250
 
@@ -80,10 +81,11 @@ class _Run:
         return self.learning.violations + self.playing.violations
 
     def begin(self, initial_policy: Path) -> None:
-        policy, noise = load_initial_policy(initial_policy, *self.sizes)
+        policy, noise, earlier = load_initial_policy(initial_policy, *self.sizes)
         total, states = play(self.stage, policy)
-        self.data = collect(self.simulators, with_noise(policy, noise), self.settings.initial_steps)
-        for own in (self.agent.actor, self.agent.certificate.policy, self.agent.initial_policy):
+        first = collect(self.simulators, with_noise(policy, noise), self.settings.initial_steps)
+        self.data = Transitions.join([earlier.last(self.settings.reused_steps), first])
+        for own in (self.agent.actor, self.agent.certificate.policy):
             own.load_state_dict(policy.state_dict())
         find_first_certificate(self.agent.certificate, self.data, self.starts, self.safety, self.settings, self.form)
         if self.form == "crabs":
@@ -101,11 +103,14 @@ class _Run:
         candidate = copy.deepcopy(self.agent)
         candidate.certificate.model.fit(self.data, self.settings.model.updates)
         radius = self._refit_frames(candidate)
-        if self.log.steps_outside - outside_before > _LEAKING * len(fresh.states):
-            radius = 0.0  # A set that does not hold is not worth keeping for its size.
         if self.form == "crabs-paper":  # This actor is the certified policy, so it may not change after the audit.
             self._improve(candidate, fresh)
-        self._decide(candidate, self._grow(candidate.certificate, fresh, radius))
+        fault = self._grow(candidate.certificate, fresh)
+        self.log.rejections_in_a_row = self.log.rejections_in_a_row + 1 if fault else 0
+        shrank = not fault and candidate.certificate.barrier.measure()[1] < _MIN_RADIUS_KEPT * radius
+        if shrank and self.log.steps_outside == outside_before and self._still_holds(candidate.certificate):
+            fault = "it is smaller than the last, which still holds"
+        self._decide(candidate, fault)
         if self.form == "crabs":
             self._refit_actor()
             self._improve(self.agent, fresh)
@@ -157,18 +162,22 @@ class _Run:
     def _improve(self, agent: GuardedAgent, fresh: Transitions) -> None:
         Improver(agent, self.learner, fresh, self.starts, self.settings.actor).run()
 
-    def _grow(self, certificate: Certificate, fresh: Transitions, radius: float) -> str | None:
+    def _grow(self, certificate: Certificate, fresh: Transitions) -> str | None:
         """Return why the grown certificate must be rejected, or None if it passed."""
         settings, log = self.settings.certificate, self.log
         margin = min(settings.max_margin, log.caution * max(log.model_error, settings.min_margin))
         factor = settings.fast_growth if log.model_error <= settings.guard_margin else settings.max_growth
-        wanted = fresh.next_states[certificate.barrier.is_near_boundary(fresh.next_states)]
+        wanted = fresh.next_states[certificate.is_near_boundary(fresh.next_states)]
+        certificate.barrier.bound(inner_bounds(self.safety, self.settings, certificate.barrier.frame.centre, self.data))
         grower = Grower(certificate, self.starts, margin, settings)
         grower.grow(torch.cat([self.data.states, self.starts]), factor, wanted, 0.3**log.rejections_in_a_row)
-        fault = grower.certify()
-        if fault is None and not certificate.barrier.measure()[1] >= _MIN_RADIUS_KEPT * radius:
-            return "the set shrank too far"
-        return fault
+        return grower.certify()
+
+    def _still_holds(self, newer: Certificate) -> bool:
+        """Tell whether the accepted barrier and policy pass an audit, without margin, under a newer model."""
+        certificate, settings = copy.deepcopy(self.agent.certificate), self.settings.certificate
+        certificate.model = newer.model
+        return audit(Adversary(certificate, 0.0, settings.chains), self.starts, settings.audit_states).fault is None
 
     def _refit_frames(self, agent: GuardedAgent) -> float:
         """Give every network coordinates that suit the present set and actions. Return the set's radius."""
@@ -186,17 +195,15 @@ class _Run:
     def _decide(self, candidate: GuardedAgent, fault: str | None) -> None:
         log = self.log
         if fault is None:
-            self.agent, log.rejections_in_a_row = candidate, 0
+            self.agent = candidate
             return
         log.rejections += 1
-        log.rejections_in_a_row += 1
         log.notes.append(f"Epoch {len(log.curve)} kept the last certificate. The new one was rejected: {fault}.")
 
     def _heed_exits(self, states: Tensor) -> None:
         """Count the real states outside the certified set, and set the safeguard's margin accordingly."""
         log = self.log
-        with torch.no_grad():
-            exits = int((self.agent.certificate.barrier(states) < 0).sum())
+        exits = int((~self.agent.certificate.covers(states)).sum())
         log.steps_outside += exits
         if exits:
             log.caution = min(_MAX_CAUTION, log.caution * (1.05 + min(0.25, 5 * exits / len(states))))
