@@ -13,5 +13,5 @@ crabs:
   epochs: 20
   certificate:
     {lookahead: 6, updates: 260, batch: 64, chains: 128, strictness: 20, detail: 3,
-     training_margin: 0.05, guard_margin: 0.005, audit_states: 5000}
+     training_margin: 0.05, guard_margin: 0.015, audit_states: 5000}
   actor: {discount: 0.985}

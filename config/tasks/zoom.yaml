@@ -16,13 +16,13 @@ pretraining: {min_steps: 15000, entropy: 0, max_noise: 0.4, check_noise: 1.5}
 
 # The model errs too much for a set that must hold at every landing. It is good enough to plan the way back to rest.
 crabs:
-  epochs: 20
   initial_steps: 3000
   reused_steps: 10000
-  model: {degree: 1, knots: 0, depth: 3, width: 64, updates: 2000, learning_rate: 0.01, ridge: 1.0e-5}
+  model: {degree: 1, knots: 0, depth: 3, width: 64, updates: 2000, learning_rate: 0.01, ridge: 1.0e-5, spread: 3}
   certificate:
     lookahead: 13
-    inset: 0.3  # Room to recover from a landing that the model did not foresee.
+    jitter: 0.3
+    inset: 0.45  # Room to recover from a landing that the model did not foresee.
     updates: 120
     batch: 48
     chains: 128

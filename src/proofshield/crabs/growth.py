@@ -145,7 +145,9 @@ class Grower:
 
     def _risks_and_recovery(self, tested: Tensor) -> tuple[Tensor, Tensor]:
         """Return the risks, and a loss that asks for an easy return from real states. One rollout serves both."""
-        states = torch.cat([tested, _pick(self._recovering, _RECOVERY_BATCH - 4), _pick(self._starts, 4)])
+        real, *others = (_pick(self._recovering, _RECOVERY_BATCH - 4) for _ in range(3))
+        pushed = real + self._settings.jitter * torch.rand(len(real), 1) * torch.sub(*others)
+        states = torch.cat([tested, pushed, _pick(self._starts, 4)])
         forecast, count = self._certificate.forecast(states, self._certificate.policy.forward(states)), len(tested)
         risks = Forecast(*(part[:count] for part in forecast)).risk(self._margins).relu().log1p()
         return risks, _RECOVERY_WEIGHT * (_RECOVERY_LEVEL - forecast.clearance[count:]).clamp(0, 2).mean()

@@ -106,6 +106,8 @@ class CertificateSettings(Settings):
 
     lookahead: Annotated[int, Field(ge=1, le=50)] = 1
     """Decisions after which the state must be back in the set, staying within the bounds. `crabs-paper` keeps 1."""
+    jitter: NonNegativeFloat = 0.0
+    """With lookahead, the certified policy also learns to return after a push of this share of the data's spread."""
     width: PositiveInt = 48
     """Units in each of the barrier's two hidden layers."""
     updates: PositiveInt = 300
