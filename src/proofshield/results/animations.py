@@ -11,6 +11,7 @@ from PIL import Image, ImageDraw
 from proofshield.errors import ProofshieldError
 from proofshield.files import write_atomically
 from proofshield.job import Job
+from proofshield.results.formats import show
 from proofshield.results.record import Run
 
 _EPOCHS = (5, 10, 15)
@@ -33,7 +34,7 @@ def animate(run: Run, path: Path) -> None:
             frame = Image.new("RGB", (_PANEL[0] * len(episodes), _PANEL[1]), "white")
             for column, (epoch, states) in enumerate(episodes.items()):
                 frame.paste(_picture(env, states[min(step, len(states) - 1)]), (column * _PANEL[0], 0))
-                caption = f"Epoch {epoch}: return {run.outcome.curve[epoch]['return']:.3g}"
+                caption = f"Epoch {epoch}: return {show(run.outcome.curve[epoch]['return'])}"
                 ImageDraw.Draw(frame).text((column * _PANEL[0] + 8, 4), caption, fill="black", font_size=14)
             frames.append(frame)
 
