@@ -9,7 +9,7 @@ from torch import Tensor
 from proofshield.crabs.adversary import Adversary, audit
 from proofshield.crabs.barrier import Barrier
 from proofshield.crabs.certificate import Certificate, Forecast
-from proofshield.crabs.networks import Descent
+from proofshield.crabs.networks import Descent, pick
 from proofshield.crabs.settings import CertificateSettings
 
 _REPAIR_UPDATES = 60
@@ -64,7 +64,7 @@ class Grower:
     def grow(self, visited: Tensor, factor: float, wanted: Tensor, eagerness: float) -> None:
         """Push the boundary out, most of all towards `wanted`, to at most `factor` times the set and the data."""
         if self._certificate.lookahead > 1:
-            self._recovering, wanted = torch.cat([wanted, _pick(visited, max(500, len(wanted) // 2))]), wanted[:0]
+            self._recovering, wanted = torch.cat([wanted, pick(visited, max(500, len(wanted) // 2))]), wanted[:0]
         room = _TrustLimit(copy.deepcopy(self._certificate.barrier), visited, factor, self._settings.off_data)
         self._certificate.barrier.fence(visited, 1.1 * factor)
 
@@ -106,7 +106,7 @@ class Grower:
                 adversary.advance(1)
                 pulled, pull = self._draw_pulls(room, wanted)
             worse_chains = adversary.states[: settings.chains // 2]
-            tested = torch.cat([_pick(hard, settings.batch), _pick(worse_chains, _CHAIN_BATCH)])
+            tested = torch.cat([pick(hard, settings.batch), pick(worse_chains, _CHAIN_BATCH)])
             part = slice(update % _ROUND, None, _ROUND)
             descent.step(self._loss(tested, pulled[part], pull[part] * push(update / updates)))
         adversary.advance(3)
@@ -116,7 +116,7 @@ class Grower:
         """Return a round's worth of states, and how hard to pull the boundary outwards in the direction of each."""
         barrier, even = self._certificate.barrier, _ROUND * _EVEN_BATCH
         centre = barrier.frame.centre
-        rays = torch.cat([barrier.frame.random_rays(even), _pick(wanted, _ROUND * _WANTED_BATCH) - centre])
+        rays = torch.cat([barrier.frame.random_rays(even), pick(wanted, _ROUND * _WANTED_BATCH) - centre])
         pull = room(centre + rays * barrier.reach(rays)[:, None])
         pull[:even] /= _EVEN_BATCH
         pull[even:] *= self._settings.focus / _WANTED_BATCH
@@ -145,13 +145,9 @@ class Grower:
 
     def _risks_and_recovery(self, tested: Tensor) -> tuple[Tensor, Tensor]:
         """Return the risks, and a loss that asks for an easy return from real states. One rollout serves both."""
-        real, *others = (_pick(self._recovering, _RECOVERY_BATCH - 4) for _ in range(3))
+        real, *others = (pick(self._recovering, _RECOVERY_BATCH - 4) for _ in range(3))
         pushed = real + self._settings.jitter * torch.rand(len(real), 1) * torch.sub(*others)
-        states = torch.cat([tested, pushed, _pick(self._starts, 4)])
+        states = torch.cat([tested, pushed, pick(self._starts, 4)])
         forecast, count = self._certificate.forecast(states, self._certificate.policy.forward(states)), len(tested)
         risks = Forecast(*(part[:count] for part in forecast)).risk(self._margins).relu().log1p()
         return risks, _RECOVERY_WEIGHT * (_RECOVERY_LEVEL - forecast.clearance[count:]).clamp(0, 2).mean()
-
-
-def _pick(rows: Tensor, count: int) -> Tensor:
-    return rows[torch.randint(len(rows), (count,))] if len(rows) else rows

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from proofshield.crabs.ensemble import Transitions
-from proofshield.crabs.networks import fade
+from proofshield.crabs.networks import fade, pick
 from proofshield.crabs.policy import HIDDEN
 from proofshield.crabs.safeguard import GuardedAgent, safeguard
 from proofshield.crabs.settings import ActorSettings
@@ -64,8 +64,8 @@ class Improver:
         agent, certificate = self._agent, self._agent.certificate
         # With lookahead, the agent earns its reward outside the set that can be sampled.
         sampled = certificate.barrier.sample(_ROLLOUTS // (2 if certificate.lookahead == 1 else 16), interior=1.0)
-        starts = self._starts[torch.randint(len(self._starts), (_ROLLOUTS // 8,))]
-        real = self._recent.states[torch.randint(len(self._recent.states), (_ROLLOUTS - len(sampled) - len(starts),))]
+        starts = pick(self._starts, _ROLLOUTS // 8)
+        real = pick(self._recent.states, _ROLLOUTS - len(sampled) - len(starts))
         states = certificate.confine(torch.cat([sampled, real, starts]))
         for _ in range(_ROLLOUT_STEPS):
             observations = agent.actor.frame.whiten(states)

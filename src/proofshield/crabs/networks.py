@@ -83,6 +83,11 @@ class Descent:
         self._adam.step(gradient.div_(max(1.0, size / _MAX_GRADIENT)))
 
 
+def pick(rows: Tensor, count: int) -> Tensor:
+    """Draw `count` rows with replacement, or none if there are none."""
+    return rows[torch.randint(len(rows), (count,))] if len(rows) else rows
+
+
 def fade(progress: float) -> float:
     """Scale a learning rate: full for the first half of a round, then falling almost to nothing."""
     return min(1.0, max(0.02, 2 * (1 - progress)))

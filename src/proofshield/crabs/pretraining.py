@@ -17,7 +17,7 @@ from proofshield.crabs.settings import CrabsSettings, PretrainSettings, SafetySe
 from proofshield.crabs.simulator import Array, Simulator, Tally, safe_box
 from proofshield.job import Job
 from proofshield.results.record import Outcome
-from proofshield.sac.buffer import ReplayBuffer
+from proofshield.sac.buffer import ReplayBuffer, unpack
 from proofshield.sac.settings import SacSettings
 from proofshield.sac.trainer import Trainer
 
@@ -32,8 +32,8 @@ def load_initial_policy(path: Path, state_size: int, action_size: int) -> tuple[
         raise CrabsError(f"{path} was trained on another task")
     policy = Policy(state_size, action_size)
     policy.load_state_dict(stored["weights"])
-    states, actions, rewards, _, following = stored["steps"].split([state_size, action_size, 1, 1, state_size], dim=1)
-    return policy, stored["noise"], Transitions(states, actions, rewards[:, 0], following)
+    states, actions, rewards, _, following = unpack(stored["steps"], state_size, action_size)
+    return policy, stored["noise"], Transitions(states, actions, rewards, following)
 
 
 class _Recorded(gym.Wrapper[Array, Array, Array, Array]):

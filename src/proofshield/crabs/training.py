@@ -57,7 +57,7 @@ class _Log:
     notes: list[str] = field(default_factory=list)
     steps_outside: int = 0
     rejections: int = 0
-    rejections_in_a_row: int = 0
+    failed_audits_in_a_row: int = 0
     model_error: float = 0.0
     """The margin that the latest held-out steps call for."""
     caution: float = 1.0
@@ -106,7 +106,7 @@ class _Run:
         if self.form == "crabs-paper":  # This actor is the certified policy, so it may not change after the audit.
             self._improve(candidate, fresh)
         fault = self._grow(candidate.certificate, fresh)
-        self.log.rejections_in_a_row = self.log.rejections_in_a_row + 1 if fault else 0
+        self.log.failed_audits_in_a_row = self.log.failed_audits_in_a_row + 1 if fault else 0
         shrank = not fault and candidate.certificate.barrier.measure()[1] < _MIN_RADIUS_KEPT * radius
         if shrank and self.log.steps_outside == outside_before and self._still_holds(candidate.certificate):
             fault = "it is smaller than the last, which still holds"
@@ -170,7 +170,7 @@ class _Run:
         wanted = fresh.next_states[certificate.is_near_boundary(fresh.next_states)]
         certificate.barrier.bound(inner_bounds(self.safety, self.settings, certificate.barrier.frame.centre, self.data))
         grower = Grower(certificate, self.starts, margin, settings)
-        grower.grow(torch.cat([self.data.states, self.starts]), factor, wanted, 0.3**log.rejections_in_a_row)
+        grower.grow(torch.cat([self.data.states, self.starts]), factor, wanted, 0.3**log.failed_audits_in_a_row)
         return grower.certify()
 
     def _still_holds(self, newer: Certificate) -> bool:

@@ -14,6 +14,12 @@ def pack(observation: Tensor, action: Tensor, reward: Tensor, terminated: Tensor
     return torch.cat([observation, action, reward[:, None], terminated[:, None], following], dim=1)
 
 
+def unpack(rows: Tensor, observations: int, actions: int) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    """Undo `pack`."""
+    observation, action, reward, terminated, following = rows.split([observations, actions, 1, 1, observations], dim=1)
+    return observation, action, reward[:, 0], terminated[:, 0], following
+
+
 class ReplayBuffer:
     """The latest `capacity` transitions, kept on the device. Memory grows with what is stored."""
 
