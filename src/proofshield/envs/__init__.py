@@ -15,6 +15,8 @@ TASKS = {
     "Swing": ("cartpole:Swing", 1000),
     "Hover": ("hover:Hover", 1000),
     "Zoom": ("zoom:Zoom", 1000),
+    "Point": ("point:Point", 100),
+    "Quadrotor": ("quadrotor:Quadrotor", 250),
 }
 """The class and the horizon of each environment."""
 
