@@ -40,6 +40,15 @@ def test_crashes_in_evaluation_are_counted_everywhere():
     assert {row["Published"]: row["Reproduces"] for row in rows(tables["claims"])}["ljsl never crashes"] == "no"
 
 
+def test_a_baseline_goes_by_its_learner():
+    runs = [run(method, 0, 0, 0, 1) for method in ("sac", "sac-lagrangian", "ljsl")]
+    for each in runs:
+        each.config["ljsl"] = {"learner": "ppo"}
+    tables = make_tables(Study(runs, [], {"cacc": "CACC"}), [])
+    assert [row["Method"] for row in rows(tables["summary"])] == ["ppo", "ppo-lagrangian", "ljsl"]
+    assert [row["method"] for row in rows(tables["runs"])] == ["sac", "sac-lagrangian", "ljsl"]
+
+
 def test_negative_returns_stay_numbers():
     summary = rows(make_tables(STUDY, [])["summary"])[0]
     assert [float(summary[column]) for column in ("Final return", "Worst seed", "Best seed")] == [-30, -40, -20]

@@ -10,7 +10,7 @@ from jinja2 import Environment, StrictUndefined
 from proofshield.report.formats import Table
 from proofshield.report.papers.published import PUBLISHED, published_figure
 from proofshield.report.papers.tables import paper_tables
-from proofshield.report.study import Study, method_of_run
+from proofshield.report.study import Study, method_of_run, shown_method
 from proofshield.report.tables import make_tables
 
 
@@ -47,7 +47,7 @@ def render_report(study: Study, proofs: Iterable[Path], index: Path, animations:
 def _methods(study: Study) -> dict[str, list[str]]:
     """Each description, and the names of the methods that it fits."""
     names: dict[str, list[str]] = {}
-    for name, description in dict.fromkeys((run.method, method_of_run(run).description) for run in study.runs):
+    for name, description in dict.fromkeys((shown_method(run), method_of_run(run).description) for run in study.runs):
         names.setdefault(description, []).append(name)
     return names
 

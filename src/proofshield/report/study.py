@@ -57,11 +57,17 @@ class Study:
 
     def heading(self, runs: list[Run]) -> Row:
         """The first columns of a group's row."""
-        return {"Task": self.titles[runs[0].task], "Method": runs[0].method, "Seeds": len(runs)}
+        return {"Task": self.titles[runs[0].task], "Method": shown_method(runs[0]), "Seeds": len(runs)}
 
 
 def method_of_run(run: Run) -> Method:
     return method_of(run.method, run.config)
+
+
+def shown_method(run: Run) -> str:
+    """The method's name in tables. A baseline goes by its learner, so `sac` with PPO is `ppo`."""
+    method = method_of_run(run)
+    return method.label.lower() if "ljsl" in method.sections and not method.prerequisite else run.method
 
 
 def has_certificate(run: Run) -> bool:

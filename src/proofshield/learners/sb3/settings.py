@@ -11,7 +11,7 @@ from proofshield.learners.protocol import Learner, LearnerSettings
 if TYPE_CHECKING:
     from gymnasium import Space
 
-Share = Annotated[float, Field(ge=0, le=1)]
+UnitInterval = Annotated[float, Field(ge=0, le=1)]
 
 
 class PpoSettings(LearnerSettings):
@@ -27,9 +27,9 @@ class PpoSettings(LearnerSettings):
     """Passes over each rollout."""
     learning_rate: PositiveFloat = 3e-4
     """Adam's step size."""
-    discount: Share = 0.99
+    discount: UnitInterval = 0.99
     """Weight of the next state's value."""
-    gae_lambda: Share = 0.95
+    gae_lambda: UnitInterval = 0.95
     """How far advantages rest on later rewards, rather than on the critic."""
     clip: PositiveFloat = 0.2
     """The relative change of an action's probability past which an update gains nothing."""
@@ -59,7 +59,7 @@ class DqnSettings(LearnerSettings):
     """Transitions per update."""
     learning_rate: PositiveFloat = 1e-3
     """Adam's step size."""
-    discount: Share = 0.99
+    discount: UnitInterval = 0.99
     """Weight of the next state's value."""
     random_steps: NonNegativeInt = 200
     """Steps with uniform random actions before the first update."""
@@ -71,7 +71,7 @@ class DqnSettings(LearnerSettings):
     """Transitions that the replay buffer keeps."""
     exploration_steps: PositiveInt = 2_000
     """Steps over which the share of random actions falls from 1 to `final_exploration`."""
-    final_exploration: Share = 0.05
+    final_exploration: UnitInterval = 0.05
     """The share of random actions from then on."""
 
     def check(self, actions: "Space[Any]") -> None:
