@@ -1,6 +1,5 @@
 """The typed configuration of the workflow."""
 
-import re
 from datetime import date
 from typing import Annotated, Any, Literal, Self
 
@@ -18,7 +17,7 @@ from proofshield.crabs.settings import CrabsSettings, PretrainSettings, SafetySe
 from proofshield.ljsl.settings import LjslSettings, ShieldSettings
 from proofshield.methods import RESERVED_NAMES, methods_of
 from proofshield.names import resolve
-from proofshield.settings import Settings
+from proofshield.settings import Code, Settings, names_code
 from proofshield.verify.settings import ProofSettings
 
 
@@ -33,18 +32,12 @@ def _as_text(value: Any) -> Any:
     return str(value) if isinstance(value, int | float | date) else value
 
 
-def _names_code(value: Any) -> Any:
-    if not (isinstance(value, str) and re.fullmatch(r"[\w.]+:[\w.]+", value)):
-        raise ValueError('expected "module:name", such as "my:read" for the function read in my.py')
-    return value
-
-
 def _names_wrapper(value: Any) -> Any:
     if not isinstance(value, dict):
-        return _names_code(value)
+        return names_code(value)
     if len(value) != 1 or not all(isinstance(arguments, dict) for arguments in value.values()):
         raise ValueError('expected "module:name" with no space after the colon, or {"module:name": {argument: value}}')
-    return {_names_code(name): arguments for name, arguments in value.items()}
+    return {names_code(name): arguments for name, arguments in value.items()}
 
 
 def _listed(value: Any) -> Any:
@@ -53,7 +46,6 @@ def _listed(value: Any) -> Any:
 
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=64)]
 """Names become directories, so they hold only letters, digits, `_`, `.` and `-`."""
-Code = Annotated[str, BeforeValidator(_names_code)]
 Wrapper = Annotated[str | dict[str, dict[str, JsonValue]], BeforeValidator(_names_wrapper)]
 Seed = Annotated[int, Field(ge=0, lt=2**31, strict=True)]
 Seeds = Annotated[list[Seed], Field(min_length=1, max_length=1000), AfterValidator(_distinct)]

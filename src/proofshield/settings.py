@@ -1,8 +1,18 @@
 """The base of every section of the configuration."""
 
-from typing import Any
+import re
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationInfo, field_validator
+
+
+def names_code(value: Any) -> Any:
+    if not (isinstance(value, str) and re.fullmatch(r"[\w.]+:[\w.]+", value)):
+        raise ValueError('expected "module:name", such as "my:read" for the function read in my.py')
+    return value
+
+
+Code = Annotated[str, BeforeValidator(names_code)]
 
 
 class Settings(BaseModel):

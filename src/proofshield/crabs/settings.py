@@ -1,10 +1,10 @@
 """The sections of a task's configuration that CRABS reads: `safety`, `pretraining` and `crabs`."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, StrictInt, model_validator
 
-from proofshield.settings import Settings
+from proofshield.settings import Code, Settings
 
 Share = Annotated[float, Field(gt=0, lt=1)]
 Factor = Annotated[float, Field(ge=1)]
@@ -15,31 +15,69 @@ class SafetySettings(Settings):
 
     start: Annotated[list[float], Field(min_length=1)]
     """The state in which episodes begin. They may also begin at random near it."""
-    low: list[float | None]
+    low: list[float | None] = Field(default_factory=list)
     """The least safe value of each number of the state, or null where there is none."""
-    high: list[float | None]
+    high: list[float | None] = Field(default_factory=list)
     """The greatest safe value of each, or null."""
     names: list[str] = Field(default_factory=list)
     """What to call each number of the state. If the task's `state` gives a mapping, these are the keys to read."""
     hold: PositiveInt = 1
     """Steps of the environment for which each action is held. Safety is still judged at every step."""
+    constraint: Code | None = None
+    """A NumPy function from states (..., n) to values (..., k). A state is safe while all are positive."""
+    free: list[StrictInt | str] = Field(default_factory=list)
+    """The numbers, by position or name, that the dynamics ignore. Home may be anywhere along them."""
+    angles: list[StrictInt | str] = Field(default_factory=list)
+    """The numbers, by position or name, that are angles in radians and wrap. Others are found when they first wrap."""
+    controller: Code | None = None
+    """A function from one state to one safe action, in the environment's units. It replaces pretraining."""
+    data: str | None = None
+    """An `.npz` file of logged `observations`, `actions` and `next_observations`, which join the first data."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _leave_unbounded(cls, given: Any) -> Any:
+        if isinstance(given, dict) and isinstance(start := given.get("start"), list | tuple):
+            return given | {side: [None] * len(start) for side in ("low", "high") if not given.get(side)}
+        return given
 
     @model_validator(mode="after")
     def _check_box(self) -> Self:
         if not len(self.start) == len(self.low) == len(self.high) == len(self.labels):
             raise ValueError("start, low, high and names must be equally long")
-        if all(bound is None for bound in self.low + self.high):
-            raise ValueError("low and high bound nothing, so every state would be safe")
+        if self.constraint is None and all(bound is None for bound in self.low + self.high):
+            raise ValueError("low and high bound nothing and there is no constraint, so every state would be safe")
         for name, value, low, high in zip(self.labels, self.start, self.low, self.high, strict=True):
             if (low is not None and value <= low) or (high is not None and value >= high):
                 raise ValueError(
                     f"the start state is unsafe: {name} = {value} is not strictly between {low} and {high}"
+                )
+        for axis in self.free + self.angles:
+            if axis not in self.labels and axis not in range(len(self.start)):
+                raise ValueError(
+                    f"free and angles take positions from 0 to {len(self.start) - 1}, or names in `names`, not {axis!r}"
                 )
         return self
 
     @property
     def labels(self) -> list[str]:
         return self.names or [f"state[{axis}]" for axis in range(len(self.start))]
+
+    @property
+    def free_axes(self) -> list[int]:
+        return self._positions(self.free)
+
+    @property
+    def angle_axes(self) -> list[int]:
+        return self._positions(self.angles)
+
+    @property
+    def needs_rehearsal(self) -> bool:
+        """Whether the task says something that a barrier cannot use."""
+        return bool(self.constraint or self.free or self.angles or self.controller or self.data)
+
+    def _positions(self, axes: list[int | str]) -> list[int]:
+        return sorted({self.labels.index(axis) if isinstance(axis, str) else axis for axis in axes})
 
 
 class PretrainSettings(Settings):
