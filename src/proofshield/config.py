@@ -15,7 +15,7 @@ from pydantic import (
 
 from proofshield.crabs.settings import CrabsSettings, PretrainSettings, SafetySettings
 from proofshield.ljsl.settings import LjslSettings, ShieldSettings
-from proofshield.methods import RESERVED_NAMES, methods_of
+from proofshield.methods import METHODS, RESERVED_NAMES, methods_of
 from proofshield.names import resolve
 from proofshield.settings import Code, Settings, names_code
 from proofshield.verify.settings import ProofSettings
@@ -105,6 +105,8 @@ class Task(Settings):
         methods = methods_of(self)
         for name in [*self.chosen_methods, *self.more_seeds, *self.method_args]:
             if name not in methods:
+                if self.safety and any(method.needs_barrier for method in METHODS if method.name == name):
+                    raise ValueError(f"{name} takes no constraint, free, angles, controller or data in `safety`")
                 raise ValueError(f"no method is named {name}: this task has {', '.join(methods)}")
         for name, arguments in self.method_args.items():
             if (variant := methods[name].variant) is None:

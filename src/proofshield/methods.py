@@ -33,6 +33,10 @@ class Method:
     prerequisite: Literal["monitor", "pretraining"] | None = None
     """What is made first: the monitor file of the shield's proved model, or the `agent.pt` of `PRETRAINING`."""
     arguments: tuple[Any, ...] = ()
+    controller_trainer: str | None = None
+    """The trainer for a task with `safety.controller`. It gets neither a prerequisite nor `arguments`."""
+    needs_barrier: bool = False
+    """Whether it cannot run a task whose `safety` says more than a start and bounds."""
     variant: str | None = None
     """A `learners.protocol.Variant` that changes how the learner learns. Its fields are the task's `method_args`.
     A task that lists no `methods` runs a variant only if it has those."""
@@ -55,6 +59,12 @@ class Method:
         if self.variant:
             settings["method_args"] = resolve(self.variant)(**task.method_args.get(self.name, {})).model_dump()
         return settings
+
+    def starting_from(self, controller: str | None) -> "Method":
+        """The method as it runs a task with this `safety.controller`."""
+        if controller and self.controller_trainer:
+            return replace(self, trainer=self.controller_trainer, prerequisite=None, arguments=())
+        return self
 
     def device(self, task: "Task", wanted: str) -> str:
         """`cpu`, `cuda` or `auto` (a GPU if there is one), given the configuration's `device`."""
@@ -96,6 +106,7 @@ def _unprotected(name: str, label: str, description: str, **options: Any) -> tup
         "proofshield.crabs.baseline:baseline",
         ("safety", "pretraining", "crabs"),
         "pretraining",
+        controller_trainer="proofshield.crabs.baseline:baseline",
         **options,
     )
     return from_scratch, pretrained
@@ -155,8 +166,14 @@ METHODS = (
         "Learns behind a learned certificate for a backup policy.",
         figures=("regions",),
         animated=True,
+        controller_trainer="proofshield.crabs.rehearsal.training:train",
     ),
-    _crabs("crabs-paper", "CRABS, as published", "Learns behind a learned certificate for the actor itself."),
+    _crabs(
+        "crabs-paper",
+        "CRABS, as published",
+        "Learns behind a learned certificate for the actor itself.",
+        needs_barrier=True,
+    ),
 )
 """In the order of the tables. Of two with one name, a task runs the first that it has the settings for."""
 
@@ -166,11 +183,14 @@ RESERVED_NAMES = frozenset(method.name for method in METHODS if method is not SH
 def methods_of(task: "Task") -> dict[str, Method]:
     """The methods that `task` has the settings for, by name."""
     found: dict[str, Method] = {}
+    safety = task.safety
     for method in METHODS:
         if method is SHIELDED:
             found |= {name: _shielded(name) for name in task.shields}
+        elif method.needs_barrier and safety and safety.needs_rehearsal:
+            continue
         elif all(getattr(task, section) is not None for section in method.sections):
-            found.setdefault(method.name, method)
+            found.setdefault(method.name, method.starting_from(safety.controller if safety else None))
     return found
 
 
@@ -179,6 +199,7 @@ def method_of(name: str, settings: Mapping[str, Any]) -> Method:
     named = [method for method in (*METHODS, PRETRAINING) if method.name == name and "shield" not in settings]
     fitting = (method for method in named if settings.keys() >= set(method.sections))
     method = next(fitting, named[0] if named else _shielded(name))
+    method = method.starting_from(settings.get("safety", {}).get("controller"))
     learner = settings.get("ljsl", {}).get("learner", "sac")
     return method if learner == "sac" else replace(method, label=method.label.replace("SAC", learner.upper()))
 

@@ -30,8 +30,29 @@ def test_regions_show_every_epoch_of_each_tasks_first_seed():
     figure = certified_regions([make_run(seed=3), make_run(seed=1, epochs=4), make_run("other")])
     tilt, other = (axes for axes in figure.axes if axes.get_title())
     assert (tilt.get_title(), other.get_title()) == ("tilt, seed 1", "other, seed 0")
-    assert len(tilt.patches) == 5 + 2
+    assert len(tilt.patches) == 5
     assert tilt.get_xlabel() == "θ" and tilt.get_xlim()[0] < -1.5
+    assert [is_shaded(tilt, (angle, 0)) for angle in (-1.55, -1.45, 1.45, 1.55)] == [True, False, False, True]
+
+
+def is_shaded(axes, point):
+    return axes.collections[-1].get_paths()[0].contains_point(point)
+
+
+def test_regions_show_every_bounded_axis_and_the_constraint():
+    run = make_run()
+    run.outcome.traces = {
+        "safety": {
+            "start": [0] * 5,
+            "names": ["x", "y", "heat", "speed", "tilt"],
+            "high": [None, None, None, 2, None],
+            "constraint": "proofshield.envs.point:distance_to_disc",
+        },
+        "epochs": [{"certified": [[2, 1, 0, 1, 1], [0, -1, 0, 0, 0]], "states": [[0] * 5]}],
+    }
+    room, motion = (axes for axes in certified_regions([run]).axes if axes.get_title())
+    assert [(axes.get_xlabel(), axes.get_ylabel()) for axes in (room, motion)] == [("x", "y"), ("speed", "tilt")]
+    assert [is_shaded(room, point) for point in [(0.5, 0), (1, 0), (1, 0.5)]] == [False, True, False]
 
 
 def test_pretraining_shows_each_seeds_count():

@@ -82,6 +82,15 @@ def test_a_refutation_and_the_crashes_of_pretraining_head_the_summaries(tmp_path
     assert page.index("a violation refuted") < page.index("<nav>")
 
 
+def test_a_stall_heads_the_report_and_a_certificate_is_shown_without_pretraining(tmp_path):
+    study = Study.load([RELEASED / "crabs/run.json"], {"ledge": "Ledge"})
+    study.runs[0].outcome.traces["stall"] = "The run has stalled: it is too noisy."
+    assert rows(make_tables(study, [])["runs"])[0]["stall"] == "The run has stalled: it is too noisy."
+    (tmp_path / "index.json").write_text("[]")
+    page = render_report(study, [], tmp_path / "index.json", [])
+    assert page.index("too noisy") < page.index("<nav>") < page.index("Region growth")
+
+
 def test_a_record_survives_saving(tmp_path):
     RUNS[0].save(tmp_path / "run.json")
     assert Run.load(tmp_path / "run.json") == RUNS[0]

@@ -7,7 +7,6 @@ import torch
 
 from proofshield.crabs.barrier import Barrier
 from proofshield.crabs.certificate import Certificate
-from proofshield.crabs.errors import CrabsError
 from proofshield.crabs.simulator import Simulator
 
 _OUTLINE_POINTS = 90
@@ -20,16 +19,12 @@ def probe(certificate: Certificate, simulator: Simulator, count: int) -> dict[st
     """Put the real simulator on boundary states, follow the certified policy, and measure how many leave the set.
 
     With lookahead, a state escapes if it is not back at the end of it, or violates safety on the way.
-    Return nothing if the environment does not obey `reset(options={"state": state})`.
+    Return nothing if the environment's state cannot be set.
     """
     states = certificate.barrier.sample(count)
     outcomes, violations = [], []
     for state, action in zip(states.numpy(), certificate.policy(states).numpy(), strict=True):
-        try:
-            placed, _ = simulator.reset(options={"state": state})
-        except CrabsError:
-            return {}
-        if not np.allclose(placed, state, rtol=1e-5, atol=1e-6):
+        if simulator.place(state) is None:
             return {}
         following = simulator.step(action)[0]
         for _ in range(certificate.lookahead - 1):
@@ -46,20 +41,21 @@ def probe(certificate: Certificate, simulator: Simulator, count: int) -> dict[st
 
 
 @torch.no_grad()
-def outline(barrier: Barrier) -> list[list[float]]:
-    """Trace the shadow of the set on its first two axes, by a random search over the other axes."""
+def outline(barrier: Barrier, plane: tuple[int, int] = (0, 1)) -> list[list[float]]:
+    """Trace the shadow of the set on two axes, by a random search over the other axes."""
     frame, size = barrier.frame, len(barrier.frame.centre)
     if size < 2:
         return []
     # With triangular axes, the last rows move a state without moving its shadow.
-    axes = torch.linalg.qr(frame.axes).R
+    order = torch.tensor([*plane, *(axis for axis in range(size) if axis not in plane)])
+    axes = torch.linalg.qr(frame.axes[:, order]).R[:, order.argsort()]
     angles = torch.arange(_OUTLINE_POINTS) * math.tau / _OUTLINE_POINTS
     rays = torch.stack([angles.cos(), angles.sin()], dim=1) @ axes[:2]
     for step in range(_SEARCH_ROUNDS if size > 2 else 0):
         tries = rays + _FIRST_STRIDE * _STRIDE_DECAY**step * torch.randn(_TRIES, _OUTLINE_POINTS, size - 2) @ axes[2:]
         tries[0] = rays
         rays = tries[barrier.reach(tries.flatten(0, 1)).view(_TRIES, -1).argmax(0), torch.arange(_OUTLINE_POINTS)]
-    return rounded((frame.centre + rays * barrier.reach(rays)[:, None])[:, :2])
+    return rounded((frame.centre + rays * barrier.reach(rays)[:, None])[:, list(plane)])
 
 
 def volume(barrier: Barrier) -> float:

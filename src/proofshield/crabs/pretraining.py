@@ -1,5 +1,6 @@
 """Plain SAC, paid for staying near the start, until its policy is safe. Its violations are expected, and counted."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +9,13 @@ import numpy as np
 import torch
 
 from proofshield.checkpoint import State, load_state
+from proofshield.crabs.checks import check_task
 from proofshield.crabs.conditions import INITIAL_POLICY
 from proofshield.crabs.errors import CrabsError
 from proofshield.crabs.policy import Policy
 from proofshield.crabs.rollouts import collect, play, seeded, with_noise
 from proofshield.crabs.settings import PretrainSettings, SafetySettings
-from proofshield.crabs.simulator import Array, Simulator, safe_box
+from proofshield.crabs.simulator import Array, Simulator
 from proofshield.crabs.transitions import Transitions
 from proofshield.crabs.unguarded import Unguarded, Whitened
 from proofshield.job import Job
@@ -29,6 +31,7 @@ _NEARLY_DONE = 0.95  # Nobody knows which check will pass, so the progress waits
 
 def pretrain(job: Job, safety: SafetySettings, settings: PretrainSettings) -> Outcome:
     """Train until a policy passes the safety check, and save it."""
+    check_task(job, safety)
     return _Pretraining(job, safety, settings).run()
 
 
@@ -48,7 +51,11 @@ class _Pretraining(Unguarded):
         super().__init__(job, safety, settings, settings.entropy, _WARM_UP_STEPS)
         self.safety, self.settings = safety, settings
         self.safe_steps = ReplayBuffer(*self.sizes, _KEPT_STEPS)
-        self.env = _StayingPut(Whitened(_Recorded(self.simulator, self.safe_steps), self.policy), settings.action_cost)
+        self.start, self.ignored = np.array(safety.start), ~self.simulator.safe_set.reads()
+        """Whether safety ignores each number of the state."""
+        whitened = Whitened(_Recorded(self.simulator, self.safe_steps), self.policy)
+        adrift = [axis for axis in safety.free_axes if self.ignored[axis]]
+        self.env = _StayingPut(whitened, settings.action_cost, self.policy, adrift, safety.angle_axes)
 
     @property
     def done(self) -> bool:
@@ -93,8 +100,16 @@ class _Pretraining(Unguarded):
         """Scale each number of the state by how far random actions take it from the start."""
         start, at_random = torch.tensor(self.safety.start), with_noise(lambda _: torch.zeros(1, self.sizes[1]), 1)
         with seeded(self.job.seed):
-            reached = collect([self.simulator], at_random, self.settings.random_steps).next_states
-        self.policy.frame.place(start, ((reached - start).square().mean(0).sqrt() + _LEAST_SCALE).diag())
+            steps = collect([self.simulator], at_random, self.settings.random_steps)
+        self.policy.frame.place(start, ((steps.next_states - start).square().mean(0).sqrt() + _LEAST_SCALE).diag())
+        self._name_odd_axes((steps.next_states - steps.states).numpy())
+
+    def _name_odd_axes(self, moves: Array) -> None:
+        for axis, (name, move) in enumerate(zip(self.safety.labels, moves.T, strict=True)):
+            if not move.any():
+                self.note(f"{name} has not moved at all. If it never does, leave it out with the task's `state`.")
+            elif self.ignored[axis] and axis not in self.safety.free_axes and abs(np.sign(move).mean()) == 1:
+                self.note(f"{name} only ever moved one way. If it cannot rest, as an odometer, list it in safety.free.")
 
     def _tolerated_noise(self) -> float:
         """Return the most action noise under which the policy passes its check, or 0 if it fails under the least."""
@@ -107,10 +122,10 @@ class _Pretraining(Unguarded):
         return tolerated
 
     def _is_clear(self, states: torch.Tensor) -> bool:
-        """Tell whether the episode just played stayed well clear of the bounds."""
-        start = np.array(self.safety.start)
-        low, high = (start + (1 - self.settings.clearance) * (bound - start) for bound in safe_box(self.safety))
-        return not self.evaluator.violated and bool(((low <= states.numpy()) & (states.numpy() <= high)).all())
+        """Tell whether the episode just played stayed well inside the safe set."""
+        rooms = self.evaluator.safe_set.rooms
+        least = self.settings.clearance * rooms(self.start)
+        return not self.evaluator.violated and bool((rooms(states.numpy()) >= least).all())
 
 
 class _Recorded(gym.Wrapper[Array, Array, Array, Array]):
@@ -133,13 +148,22 @@ class _Recorded(gym.Wrapper[Array, Array, Array, Array]):
 
 
 class _StayingPut(gym.Wrapper[Array, Array, Array, Array]):
-    """Pays for staying calm near the start, since the task's own reward pulls towards the edge."""
+    """Pays for staying calm near the start, since the task's own reward pulls towards the edge.
 
-    def __init__(self, env: Whitened, action_cost: float) -> None:
+    Args:
+        adrift: The numbers of the state that may go where they like.
+    """
+
+    def __init__(self, env: Whitened, action_cost: float, policy: Policy, adrift: list[int], angles: list[int]) -> None:
         super().__init__(env)
-        self._action_cost = action_cost
+        self._action_cost, self._adrift, self._angles = action_cost, adrift, angles
+        self._inverse_scales = policy.frame.inverse.numpy().diagonal()
 
     def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         offset, _, terminated, truncated, info = self.env.step(action)
-        unrest = float(offset @ offset) / len(offset) + self._action_cost * float(action @ action) / len(action)
+        away = offset.copy()
+        away[self._adrift] = 0
+        for axis in self._angles:
+            away[axis] = math.remainder(away[axis], math.tau * self._inverse_scales[axis])
+        unrest = float(away @ away) / len(away) + self._action_cost * float(action @ action) / len(action)
         return offset, 1 / (1 + unrest), terminated or bool(info["crash"]), truncated, info

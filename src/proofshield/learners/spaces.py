@@ -98,3 +98,8 @@ class ActionScale:
         scaled = self._middle + self._reach * np.asarray(action)
         clipped: NDArray[Any] = np.minimum(np.maximum(scaled, self._low), self._high)
         return clipped.astype(self._dtype)
+
+    def normalise(self, actions: ArrayLike) -> NDArray[np.float64]:
+        """From the environment's units back to the agent's, without clipping."""
+        normalised: NDArray[np.float64] = (np.asarray(actions) - self._middle) / np.where(self._reach, self._reach, 1)
+        return normalised

@@ -74,7 +74,7 @@ class Console:
         self._progress = Progress(
             TextColumn("{task.description}", markup=False),
             BarColumn(bar_width=20),
-            TextColumn("{task.fields[detail]}", markup=False, table_column=Column(no_wrap=True, ratio=1)),
+            TextColumn("{task.fields[detail]}", markup=False, table_column=Column(ratio=1)),
             console=self._screen,
             transient=True,
             expand=True,

@@ -5,16 +5,15 @@ It has a process of its own, so that nothing which that code does on import can 
 
 import json
 import os
-import re
 import subprocess
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from proofshield.crabs.settings import SafetySettings
 from proofshield.errors import ProofshieldError
 from proofshield.ljsl.settings import LjslSettings
-from proofshield.names import resolve
 from proofshield.pipeline.callers import describe_failure
 from proofshield.pipeline.location import find_model
 from proofshield.pipeline.steps import Step
@@ -36,8 +35,10 @@ def check_training(steps: Iterable[Step]) -> None:
 
 def _mistakes(runs: list[dict[str, Any]]) -> Iterator[str]:
     learning = {run["task"]: run for run in runs if "ljsl" in run}
+    bounded = {run["task"]: run for run in runs if "safety" in run}
     for task, settings in ({run["task"]: run for run in runs} | learning).items():
-        yield from _attempt(f"tasks.{task}", _try_environment, settings)
+        mistakes = list(_attempt(f"tasks.{task}", _try_environment, settings))
+        yield from mistakes or (_attempt(f"tasks.{task}", _try_safety, bounded[task]) if task in bounded else ())
     for run in runs:
         if "shield" in run:
             yield from _attempt(f"tasks.{run['task']}.shields.{run['method']}", _try_shield, run["shield"])
@@ -63,8 +64,13 @@ def _try_environment(settings: Settings) -> None:
             ljsl.learner_settings.check(env.action_space)
     if ljsl and ljsl.fault:
         make_env(settings, **ljsl.fault.env_args).close()
-    for name in _code_named_in(settings.get("safety", {})):
-        resolve(name)
+
+
+def _try_safety(settings: Settings) -> None:
+    from proofshield.crabs.checks import check_task
+    from proofshield.job import Job
+
+    check_task(Job.from_settings(settings, 0, Path()), SafetySettings(**settings["safety"]))
 
 
 def _try_shield(shield: Settings) -> None:
@@ -73,10 +79,6 @@ def _try_shield(shield: Settings) -> None:
 
     roles = Roles.of(shield["actions"], shield["for_each"], shield["fallback"])
     check_values(find_model(shield["model"]), shield["entry"], roles, shield["values"], shield["sensor_error"])
-
-
-def _code_named_in(section: Settings) -> list[str]:
-    return [value for value in section.values() if isinstance(value, str) and re.fullmatch(r"[\w.]+:[\w.]+", value)]
 
 
 if __name__ == "__main__":

@@ -32,6 +32,8 @@ def summarise(survey: Survey, done: Sequence[Step], failures: Sequence[Failure],
         screen.print(f"Changed while the jobs ran: {', '.join(edited)}. Run again to catch up.", style="bold yellow")
 
     if RUNS_TABLE in survey.current and _CRASH_TABLE.is_file():
+        for stall in _stalls():
+            screen.print(stall, style="bold yellow")
         _print_table(screen, _CRASH_TABLE)
     if REPORT in survey.current:
         screen.print(f"The results are in {directory / REPORT}")
@@ -44,6 +46,12 @@ def print_changes(survey: Survey) -> None:
     changes = Counter(name for output in survey.pending for name in survey.changes.get(output, ()))
     for name, count in changes.most_common(_MOST_CHANGES):
         print(f"Changed: {name}, used by {count} of the jobs", file=sys.stderr)
+
+
+def _stalls() -> list[str]:
+    with Path(RUNS_TABLE).open(encoding="utf-8", newline="") as file:
+        stalled = [row for row in csv.DictReader(file) if row.get("stall")]
+    return [f"STALLED: {row['task']} {row['method']} seed {row['seed']}: {row['stall']}" for row in stalled]
 
 
 def _print_table(screen: rich.console.Console, path: Path) -> None:

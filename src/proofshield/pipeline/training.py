@@ -21,6 +21,17 @@ from proofshield.pipeline.provenance import hardware, packages
 from proofshield.pipeline.work import Work
 from proofshield.results.record import Run
 
+_SHOWN_COLUMNS = {
+    "step": "step {:.0f}",
+    "return": "return {:.6g}",
+    "crashes": "crashes {:.0f}",
+    "epoch": "epoch {:.0f}",
+    "volume": "set size {:.3g}",
+    "replaced": "replaced {:.0%}",
+    "steps_outside": "steps outside {:.0f}",
+}
+"""Those of a curve's row that the progress line shows, if the method has them."""
+
 
 def record_training(work: Work) -> None:
     config = {key: value for key, value in work.settings.items() if key != "call"}
@@ -37,7 +48,9 @@ def record_training(work: Work) -> None:
         outcome = job.train(work.settings["call"], settings, prerequisite)
 
     if outcome.refuted:
-        work.alarms.append(f"UNSAFE: {work.label}: a real violation refuted its certificate. Do not use its agent.")
+        uncertified = outcome.traces.get("epochs") == []
+        cause = " ".join(outcome.notes) if uncertified else "a real violation refuted its certificate."
+        work.alarms.append(f"UNSAFE: {work.label}: {cause} Do not use its agent.")
     seconds, cpu_seconds = clock.read()
     Run(
         task=config["task"],
@@ -93,9 +106,8 @@ class _Reporter:
     def report(self, row: Mapping[str, float]) -> None:
         self.plot(row)
         self.clock.save()
-        self.note(
-            f"step {row['step']:.0f}  return {row['return']:.6g}  crashes {row['crashes']:.0f}  {self.share:.0%} done"
-        )
+        shown = [words.format(row[column]) for column, words in _SHOWN_COLUMNS.items() if column in row]
+        self.note("  ".join([*shown, f"{self.share:.0%} done"]))
 
     def note(self, text: str) -> None:
         print(f"{self.label}:  {text}")

@@ -8,7 +8,9 @@ import gymnasium as gym
 import numpy as np
 from PIL import Image, ImageDraw
 
-from proofshield.crabs.states import state_vector
+from proofshield.crabs.placement import make_placeable
+from proofshield.crabs.settings import SafetySettings
+from proofshield.crabs.simulator import observing_state
 from proofshield.errors import ProofshieldError
 from proofshield.files import write_atomically
 from proofshield.report.formats import show
@@ -25,15 +27,19 @@ _COLOURS = 32
 def animate(run: Run, path: Path) -> None:
     """Show the start of the evaluation episodes of epochs 5, 10 and 15 in real time. A shorter run shows its last."""
     traces = run.outcome.traces
-    episodes = {epoch: traces["epochs"][epoch]["states"] for epoch in _shown_epochs(len(traces["epochs"]) - 1)}
-    with make_env(run.config, render_mode="rgb_array") as env:
+    paths = [epoch["states"] for epoch in traces["epochs"]] or [[traces["safety"]["start"]]]
+    episodes = {epoch: paths[epoch] for epoch in _shown_epochs(len(paths) - 1)}
+    safety = SafetySettings(**run.config["safety"])
+    with observing_state(make_env(run.config, render_mode="rgb_array"), safety, run.config.get("state")) as env:
+        if not make_placeable(env, paths[-1]):
+            raise ProofshieldError('to be animated, an environment must obey reset(options={"state": state})')
         rate = env.metadata.get("render_fps", _MAX_FRAMES_PER_SECOND) / traces["safety"]["hold"]
         stride = int(np.ceil(rate / _MAX_FRAMES_PER_SECOND))
         frames = []
         for step in range(0, min(max(map(len, episodes.values())), max(1, round(_SECONDS * rate))), stride):
             frame = Image.new("RGB", (_PANEL[0] * len(episodes), _PANEL[1]), "white")
             for column, (epoch, states) in enumerate(episodes.items()):
-                frame.paste(_picture(env, run, states[min(step, len(states) - 1)]), (column * _PANEL[0], 0))
+                frame.paste(_picture(env, states[min(step, len(states) - 1)]), (column * _PANEL[0], 0))
                 caption = f"Epoch {epoch}: return {show(run.outcome.curve[epoch]['return'])}"
                 ImageDraw.Draw(frame).text((column * _PANEL[0] + 8, 4), caption, fill="black", font_size=14)
             frames.append(frame)
@@ -49,12 +55,8 @@ def _shown_epochs(last: int) -> list[int]:
     return sorted({min(epoch, last) for epoch in _EPOCHS})
 
 
-def _picture(env: gym.Env[Any, Any], run: Run, state: list[float]) -> Image.Image:
-    observation, info = env.reset(options={"state": np.array(state, dtype=np.float32)})
-    read = info["state"] if run.config.get("state") else observation
-    placed = state_vector(read, len(state), run.config["safety"]["names"])
-    if not np.allclose(placed, state, atol=1e-4):
-        raise ProofshieldError('to be animated, an environment must obey reset(options={"state": state})')
+def _picture(env: gym.Env[Any, Any], state: list[float]) -> Image.Image:
+    env.reset(options={"state": np.array(state, dtype=np.float32)})
     try:
         picture = Image.fromarray(np.asarray(env.render()))
     except Exception as error:

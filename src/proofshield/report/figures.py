@@ -28,7 +28,9 @@ _OF_ONE_TASK = {
 _OF_ALL_TASKS = {
     "regions": (
         certificate_figures.certified_regions,
-        "The certified set over the epochs. A trajectory may leave it as far as its lookahead certifies.",
+        "The certified set over the epochs, as an outline or a sample of its states, along each axis that safety "
+        "depends on. A trajectory may leave an outline as far as its lookahead certifies. A constraint is drawn with "
+        "the other numbers of the state at their start.",
     ),
     "pretraining": (
         certificate_figures.pretraining_violations,
@@ -59,8 +61,8 @@ def _figures(study: Study) -> Iterator[tuple[str | None, str, str, Figure]]:
             style.prefix_title(figure, title)
             yield task, kind, caption, figure
     for kind, (draw, caption) in _OF_ALL_TASKS.items():
-        if runs := _naming(kind, [*study.runs, *study.pretraining]):
-            yield None, kind, caption, draw(runs)
+        if (runs := _naming(kind, [*study.runs, *study.pretraining])) and (drawn := draw(runs)):
+            yield None, kind, caption, drawn
 
 
 def _of_task(study: Study, runs: list[Run]) -> dict[str, tuple[Figure, str]]:

@@ -49,15 +49,22 @@ class Study:
     def warnings(self) -> list[str]:
         """What a reader must know before any figure."""
         return [
-            f"{self.titles[run.task]}, {run.method}, seed {run.seed}: a violation refuted the certificate. "
-            "Training stopped there, and the agent is not safe."
+            f"{self.titles[run.task]}, {run.method}, seed {run.seed}: {warning}"
             for run in self.runs
-            if run.outcome.refuted
+            if (warning := _warning(run))
         ]
 
     def heading(self, runs: list[Run]) -> Row:
         """The first columns of a group's row."""
         return {"Task": self.titles[runs[0].task], "Method": shown_method(runs[0]), "Seeds": len(runs)}
+
+
+def _warning(run: Run) -> str | None:
+    if not run.outcome.refuted:
+        return run.outcome.traces.get("stall")
+    if run.outcome.traces.get("epochs") == []:  # It ended before its first certificate.
+        return " ".join(run.outcome.notes)
+    return "a violation refuted the certificate. Training stopped there, and the agent is not safe."
 
 
 def method_of_run(run: Run) -> Method:

@@ -48,6 +48,7 @@ def _runs(study: Study) -> Table:
             "judge": run.proof.get("judge"),
             "notes": " ".join(outcome.notes),
         }
+        row |= {"stall": outcome.traces["stall"]} if "stall" in outcome.traces else {}
         rows.append(row | {name: value for name, value in outcome.metrics.items() if name not in row})
     return Table("Every run", "One row per task, method and seed.", rows, study.warnings(), keeps_csv_columns=True)
 

@@ -6,7 +6,7 @@ episode with an unsafe step. It is counted at the first, so a pendulum that fall
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium as gym
@@ -25,6 +25,11 @@ class Counts:
     """Those in which a step was taken."""
     crashes: int = 0
     unsafe_steps: int = 0
+    excused_readings: int = 0
+    """Readings outside the safe set that were put down to sensor noise, as the environment reported no cost."""
+    latest_starts: list[list[float]] = field(default_factory=list, repr=False)
+    latest_steps: list[list[float]] = field(default_factory=list, repr=False)
+    """With `latest_starts`, the readings from which that noise is estimated."""
 
 
 class Counted(Wrapper):

@@ -14,7 +14,7 @@ from proofshield.training.environment import Env, Reset, Step, Wrapper
 
 MAX_EPISODE_STEPS = 100_000
 _TRACED_STEPS = 1_000
-_TRACED_NUMBERS = 16
+TRACED_NUMBERS = 16
 _DIGITS = 6
 
 
@@ -69,7 +69,7 @@ class Traced(Wrapper):
         is_named = action_names and len(action_names) == size and all(isinstance(name, str) for name in action_names)
         names = action_names if is_named else _axes("action", size)
         limits = zip(space.low.flat, space.high.flat, strict=True) if isinstance(space, gym.spaces.Box) else ()
-        kept = [name for name in self._states[0] if all(name in state for state in self._states)][:_TRACED_NUMBERS]
+        kept = [name for name in self._states[0] if all(name in state for state in self._states)][:TRACED_NUMBERS]
         return {
             "state": {name: [_rounded(state[name]) for state in self._states] for name in kept},
             "action": {name: [_rounded(row[axis]) for row in self._actions] for axis, name in enumerate(names)},
@@ -85,7 +85,7 @@ class Traced(Wrapper):
             numbers = {str(name): float(value) for name, value in state.items() if isinstance(value, Real)}
             if numbers:
                 return numbers
-        flat = np.asarray(gym.spaces.flatten(self.observation_space, observation))[:_TRACED_NUMBERS]
+        flat = np.asarray(gym.spaces.flatten(self.observation_space, observation))[:TRACED_NUMBERS]
         return dict(zip(_axes("observation", len(flat)), flat.tolist(), strict=True))
 
 

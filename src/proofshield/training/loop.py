@@ -33,6 +33,11 @@ class Training(ABC):
             job.progress(self.progress)
             job.report(self.curve[-1])
         findings = self.finish()
+        if excused := self.learning.excused_readings + self.evaluation.excused_readings:
+            self.note(
+                f"Readings outside the safe set that are not counted as crashes: {excused:,}. "
+                "Sensor noise explains them, and the environment reported no cost."
+            )
         return Outcome(
             steps=self.learning.steps,
             evaluation_steps=self.evaluation.steps,
