@@ -43,6 +43,7 @@ def park(places, **arguments):
         ended = False
         while not ended:
             ended = any(simulator.step(np.array([place - simulator.unwrapped.x]).clip(-0.3, 0.3))[2:4])
+    assert simulator.reports_cost == arguments.get("costs", True)
     return counts
 
 

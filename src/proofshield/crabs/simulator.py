@@ -63,12 +63,18 @@ class Simulator(gym.Wrapper[Array, Array, Any, Any]):
             raise CrabsError(f"{job.env} has no time limit. Set max_episode_steps under env_args.")
         self.episode_decisions = -(-env.spec.max_episode_steps // safety.hold)
         self.safe_set, self._placings = SafeSet(safety), 0
-        self._counted = Counted(Judged(env, self.safe_set, counts), counts)
+        self._judged = Judged(env, self.safe_set, counts)
+        self._counted = Counted(self._judged, counts)
         super().__init__(Held(self._counted, safety.hold))
         self.sizes = len(safety.start), self._scale.size
         self.size_metrics = {"state_size": self.sizes[0], "action_size": self.sizes[1]}
         self.action_space = gym.spaces.Box(-1.0, 1.0, (self._scale.size,), np.float32)
         self.conditions = Conditions(safety.hold, env.action_space, reader=job.state, names=safety.names)
+
+    @property
+    def reports_cost(self) -> bool:
+        """After a step, whether the environment judges its true state. If not, any reading outside is a violation."""
+        return self._judged.reports_cost
 
     @property
     def violated(self) -> bool:

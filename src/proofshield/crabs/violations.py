@@ -29,6 +29,8 @@ class Judged(Wrapper):
     def __init__(self, env: Env, safe_set: SafeSet, counts: Counts) -> None:
         super().__init__(env)
         self._safe_set, self._counts = safe_set, counts
+        self.reports_cost = False
+        """Whether the environment itself reported a cost, zero or not, at the latest step."""
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Reset:
         state, info = self.env.reset(seed=seed, options=options)
@@ -42,8 +44,8 @@ class Judged(Wrapper):
         reading = np.asarray(state, dtype=np.float64)
         if not np.isfinite(reading).all():  # `Counted` refuses it.
             return state, reward, terminated, truncated, info
-        inside = self._safe_set.holds(reading)
-        if "cost" not in info:
+        inside, self.reports_cost = self._safe_set.holds(reading), "cost" in info
+        if not self.reports_cost:
             # Only the readings can tell. But noise must not hide the crash that has ended an episode.
             unsafe = not inside or (terminated and self._depth(reading) > -(_SLACK + _LIMIT))
             info = {**info, "cost": float(unsafe)}
