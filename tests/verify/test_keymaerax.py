@@ -243,5 +243,6 @@ def test_a_local_jar_gets_a_home_of_its_own(from_jar, tmp_path, monkeypatch):
 def test_the_real_prover():
     real = ProofSettings(backend="keymaerax", jar=REAL_JAR)
     with closing(KeYmaeraX(real)) as prover:
-        assert prover.check(read_entry(ROOT / "proofs" / "cacc.kyx")).status == "proved"
+        for path in (ROOT / "proofs").glob("*.kyx"):
+            assert prover.check(read_entry(path)).status == "proved", path
     assert judge(real, model("false", "x>0"), timeout=600).status == "unknown"
