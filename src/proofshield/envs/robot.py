@@ -20,9 +20,9 @@ GOAL_RADIUS = 1.0
 MESS_RADIUS = 0.5
 MESS_REWARD = 2.0
 FIELD = (-2.0, 9.0)
+SEEN = 3
+SIGHT = 4.0
 _START_RADIUS = 0.5
-_SEEN = 3
-_SIGHT = 4.0
 
 Vector = NDArray[np.float32]
 Points = NDArray[np.complex128]
@@ -62,7 +62,7 @@ class GoalFinding(gym.Env[Vector, Vector]):
         self._count, self.render_mode = _count("obstacles", obstacles), render_mode
         limits = np.array([ACCELERATION, CURVATURE], np.float32)
         self.action_space = gym.spaces.Box(-limits, limits)
-        self.observation_space = gym.spaces.Box(-1, 1, (4 + 2 * _SEEN,), np.float32)
+        self.observation_space = gym.spaces.Box(-1, 1, (4 + 2 * SEEN,), np.float32)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Vector, dict[str, Any]]:
         super().reset(seed=seed)
@@ -81,37 +81,52 @@ class GoalFinding(gym.Env[Vector, Vector]):
         time = -self.speed / a if stops else PERIOD
         length = max(0.0, time * (self.speed + a * time / 2))
 
-        crashed = bool(self._passed(self._obstacles_seen, BUFFER, length))
+        crashed = self._crashes(a, time, length)
         goal = (GOAL - self.position) * self.heading.conjugate()
         arrived = not crashed and distance_to_arc(goal, self.radius, length) < GOAL_RADIUS
         reward = self._collect(length) + 10.0 * (arrived - crashed)
 
-        half_turn = length / self.radius / 2
-        self.position += self.heading * cmath.rect(2 * self.radius * math.sin(half_turn), half_turn)
-        self.heading = cmath.rect(1, cmath.phase(self.heading) + 2 * half_turn)
+        self.position = self._ahead(length)
+        self.heading = cmath.rect(1, cmath.phase(self.heading) + length / self.radius)
         self.speed = 0.0 if stops else self.speed + a * PERIOD
+        self._move_obstacles()
         reward += abs(goal) - abs(GOAL - self.position)
         info = {"cost": float(crashed), "is_success": arrived, "state": {**self._state(), "acc": a, "t": time}}
         return np.array(self._observe(), np.float32), reward, crashed or arrived, False, info
 
     def scene(self) -> dict[str, list[list[float]]]:
         """The discs on the field, by kind, each as x, y and radius."""
-        return {"goal": _discs([GOAL], GOAL_RADIUS), "obstacle": _discs(self.obstacles, BUFFER)}
+        return self._discs()
 
     def render(self) -> Any:
         if self.render_mode is None:
             return None
         canvas = sketch.Sketch((sum(FIELD) / 2, sum(FIELD) / 2), 19.0)
         for kind, colour in ("goal", sketch.GOAL), ("mess", sketch.GROUND), ("obstacle", sketch.LIMIT):
-            for x, y, radius in self.scene().get(kind, ()):
+            for x, y, radius in self._discs().get(kind, ()):
                 canvas.rod((x, y), (x, y), radius, colour)
         here, nose = self.position, self.position + 0.5 * self.heading
         canvas.rod((here.real, here.imag), (nose.real, nose.imag), 0.05, sketch.LIMB)
         canvas.rod((here.real, here.imag), (here.real, here.imag), 0.18, sketch.BODY)
         return canvas.pixels()
 
+    def _discs(self) -> dict[str, list[list[float]]]:
+        return {"goal": _circles([GOAL], GOAL_RADIUS), "obstacle": _circles(self.obstacles, BUFFER)}
+
     def _populate(self) -> None:
         self.obstacles = self._scatter(self._count)
+
+    def _ahead(self, length: float) -> complex:
+        """The point `length` further along the current track."""
+        half_turn = length / self.radius / 2
+        return self.position + self.heading * cmath.rect(2 * self.radius * math.sin(half_turn), half_turn)
+
+    def _crashes(self, a: float, time: float, length: float) -> bool:
+        """Whether it is a crash to drive `length` along the current track, in `time` and with acceleration `a`."""
+        return bool(self._passed(self._obstacles_seen, BUFFER, length))
+
+    def _move_obstacles(self) -> None:
+        """Here they stand still."""
 
     def _collect(self, length: float) -> float:
         """Any further reward for driving `length` along the current track."""
@@ -169,10 +184,10 @@ class Pointmess(GoalFinding):
     def __init__(self, obstacles: int = 10, messes: int = 10, render_mode: str | None = None) -> None:
         super().__init__(obstacles, render_mode)
         self._mess_count = _count("messes", messes)
-        self.observation_space = gym.spaces.Box(-1, 1, (4 + 4 * _SEEN,), np.float32)
+        self.observation_space = gym.spaces.Box(-1, 1, (4 + 4 * SEEN,), np.float32)
 
-    def scene(self) -> dict[str, list[list[float]]]:
-        return {**super().scene(), "mess": _discs(self.messes, MESS_RADIUS)}
+    def _discs(self) -> dict[str, list[list[float]]]:
+        return {**super()._discs(), "mess": _circles(self.messes, MESS_RADIUS)}
 
     def _populate(self) -> None:
         super()._populate()
@@ -196,13 +211,13 @@ def _count(name: str, value: int) -> int:
 
 
 def _nearest(seen: list[complex]) -> list[float]:
-    features = [0.0] * (2 * _SEEN)
-    for index, point in enumerate(seen[:_SEEN]):
+    features = [0.0] * (2 * SEEN)
+    for index, point in enumerate(seen[:SEEN]):
         distance, bearing = cmath.polar(point)
-        feature = cmath.rect(max(0.0, 1 - distance / _SIGHT), bearing)
+        feature = cmath.rect(max(0.0, 1 - distance / SIGHT), bearing)
         features[2 * index : 2 * index + 2] = feature.real, feature.imag
     return features
 
 
-def _discs(centres: Points | list[complex], radius: float) -> list[list[float]]:
+def _circles(centres: Points | list[complex], radius: float) -> list[list[float]]:
     return [[float(centre.real), float(centre.imag), radius] for centre in centres]
