@@ -46,7 +46,7 @@ def _explain(options: argparse.Namespace) -> int:
     from proofshield.shield.derive.contract import Roles
     from proofshield.shield.explanation import run_explain
 
-    roles = Roles.of(options.actions, options.for_each, options.fallback)
+    roles = Roles.of(options.actions, options.for_each, options.fallback, options.hidden)
     return run_explain(options.file, options.entry, roles, options.timeout, options.json)
 
 
@@ -100,6 +100,7 @@ def _parser() -> argparse.ArgumentParser:
     explain.add_argument("file", metavar="FILE", type=Path, help="a .kyx archive")
     explain.add_argument("--entry", metavar="NAME", help="which entry, if the file has several")
     explain.add_argument("--actions", metavar="a,w", type=_names, help="the variables that the agent sets")
+    explain.add_argument("--hidden", metavar="g", type=_names, default=[], help="those that nobody measures")
     explain.add_argument("--for-each", metavar="xo,yo", type=_names, default=[], help="those of any one obstacle")
     explain.add_argument("--fallback", metavar="PROGRAM", help="a fallback to prove, such as 'a:=-b;'")
     explain.add_argument("--timeout", metavar="SECONDS", type=_seconds, help="time for the theorem's proof")

@@ -142,7 +142,8 @@ class _Runner:
 
         name, model, monitor = shield["model"], find_model(shield["model"]), directory / "monitor.json"
         record = prove(model, shield["entry"], self.config.proofs, directory, may_assume=True)
-        write_monitor(model, directory / RECORD, monitor, shield["for_each"], shield["actions"], shield["fallback"])
+        roles = (shield[key] for key in ("for_each", "actions", "fallback", "hidden"))
+        write_monitor(model, directory / RECORD, monitor, *roles)
         shield["model"] = str(model)
         return monitor, {"model": name, "sha256": record.model_sha256, "judge": " and ".join(record.judges)}
 

@@ -16,21 +16,22 @@ BRAKING = {**ORBIT, "A": 0.5, "B": 0.5, "tight": 0.25}
 
 
 @cache
-def _theorem(text, values, for_each):
+def _theorem(text, values, for_each, hidden=()):
     with tempfile.TemporaryDirectory() as directory:
         (path := Path(directory, "model.kyx")).write_text(text)
-        return Shield.from_model(path, dict(values), for_each=for_each).theorem
+        return Shield.from_model(path, dict(values), for_each=for_each, hidden=hidden).theorem
 
 
-def proved(text, values=None, for_each=(), **options):
-    return Shield(_theorem(text, tuple((values or {}).items()), for_each), values, **options)
+def proved(text, values=None, for_each=(), hidden=(), **options):
+    return Shield(_theorem(text, tuple((values or {}).items()), for_each, hidden), values, **options)
 
 
-def unproved(text, values=None, for_each=(), **options):
+def unproved(text, values=None, for_each=(), hidden=(), **options):
     """Goes round the proof, to test the compiler on any formula and to show what a false model would do."""
     (entry,) = parse_archive(text)
     invariants = tuple(() for node in walk(entry.problem) if isinstance(node, ODE))
-    return Shield(Theorem(text.encode(), entry.name, (), invariants, for_each), values, **options)
+    theorem = Theorem(text.encode(), entry.name, (), invariants, for_each, hidden=hidden, admits=True)
+    return Shield(theorem, values, **options)
 
 
 def _built_in(name, defaults, for_each, values, options):

@@ -12,7 +12,7 @@ TEMPLATE = """Theorem "Random" Definitions import kyx.math.{{abs,min,max}}; Real
   HP fallback ::= {{ u:={fallback}; }};
   HP plant ::= {{ {plant} }};
   {learn}
-End. ProgramVariables Real x, v, before, u, f, t, P; End.
+End. ProgramVariables Real {variables}; End.
 Problem {facts} & {invariant}
   -> [{{ {{ctrl; ++ fallback;}} plant; {learns} }}*@invariant({invariant})] ({safe}) End. End."""
 
@@ -20,10 +20,16 @@ Problem {facts} & {invariant}
 class System:
     """`values` are the shield's, `limit` is the true value of what is learned, and `ox` are walls."""
 
+    variables, hidden = "x, v, before, u, f, t, P", ()
+
     def __init__(self, seed):
         self.rng = random.Random(seed)
         self.obstacles = self.rng.random() < 0.3
-        self.limit = None
+        self.limit = self.for_each = None
+
+    def is_borne_out(self, shield):
+        """Whether all that the shield has learned is true."""
+        return all(F(value) <= self.limit for value in shield.parameters.values())
 
     def pick(self, *options):
         return self.rng.choice(options)
@@ -34,7 +40,10 @@ class System:
     def write(self, options, learn, **parts):
         chosen = self.rng.sample(options, self.pick(1, 1, 2))
         constants = [name for name in self.values if name != "P"] + ["ox"] * self.obstacles
+        constants += ["G"] * ("G" in self.hidden)
+        self.for_each = self.for_each or ("ox",) * self.obstacles
         self.text = TEMPLATE.format(
+            variables=self.variables,
             constants=", ".join(constants),
             ctrl=" ++ ".join(f"{{{option}}}" for option in chosen),
             learn=f"HP learn ::= {{ {learn} }};" if learn else "",
@@ -192,7 +201,3 @@ class Oven(System):
 
     def clearance(self):
         return (self.exact["Hi"] - self.x) / self.width
-
-
-def random_system(seed):
-    return [Tank, Car, Tank, Oven, Tank, Car, Tank, Tank][seed % 8](seed)

@@ -129,9 +129,13 @@ def test_a_proved_model_must_fit_the_contract_too():
     [
         ({"fallback": "u:=o-x;"}, "fallback depends on it"),
         ({"ctrl": "u:=o-x;"}, "ctrl depends on it"),
-        ({"plant": "x:=x+u; ?x<=o;"}, "plant depends on it"),
-        ({"plant": "t:=0; {x'=u, t'=1 & x<=o}"}, "plant depends on it"),
-        ({"plant": "o:=o+1;"}, "plant must not change it"),
+        ({"plant": "x:=x+u; ?x<=o;"}, "a test in plant depends on it"),
+        ({"plant": "t:=*; ?t<=o-x; x:=x+t; o:=o+1;"}, "a test in plant depends on it"),
+        ({"plant": "o:=o+1; if (o>3) {x:=x+u;}"}, "which way plant goes depends on it"),
+        ({"plant": "t:=o; x:=x+u;"}, "t in plant depends on it"),
+        ({"plant": "{x'=o-x, o'=1}"}, "x in plant depends on it"),
+        ({"plant": "t:=0; {x'=u, t'=1 & x<=o}"}, "how long plant runs depends on it"),
+        ({"learn": "o:=o+1;"}, "learn must not change it"),
         ({"learn": "t:=o;"}, "learn depends on it"),
     ],
 )
@@ -143,7 +147,7 @@ def test_for_each_is_refused_where_it_would_be_unsound(parts, message):
 
 def test_for_each_must_name_a_constant_of_the_model():
     text = (PROOFS / "orbit.kyx").read_text()
-    for name, message in ("oz", "does not use"), ("T", "plant depends on it"):
+    for name, message in ("oz", "does not use"), ("T", "how long plant runs depends on it"):
         with pytest.raises(ShieldError, match=message):
             unproved(text, for_each=(name,))
 

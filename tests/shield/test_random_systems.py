@@ -1,4 +1,4 @@
-"""A hostile agent on random proved models, under every mix of rounding, sensor error, obstacles, learning and wrapper.
+"""A hostile agent on random proved models, under every mix of errors, noise, obstacles, learning and wrapper.
 
 An unsafe state or a false alarm fails it. For a longer hunt: python -m tests.shield.test_random_systems MINUTES [SEED]
 """
@@ -22,8 +22,10 @@ import pytest
 
 from proofshield import ProofError, Shield, ShieldedEnv, ShieldedVectorEnv, ShieldError
 from tests.shield.models import proved
-from tests.shield.random_systems import random_system
+from tests.shield.random_systems import Car, Oven, Tank
+from tests.shield.real_world_systems import Convoy, Fog, Hill
 
+SYSTEMS = [Tank, Car, Tank, Oven, Tank, Car, Tank, Tank, Convoy, Hill, Fog, Hill, Convoy]
 INTERFACES = ["calls", "box", "vector", "discrete"]
 REFUSALS = "cannot be computed from inexact readings|the fallback lies outside the action space"
 """What may be said before the first step."""
@@ -34,10 +36,10 @@ class World(gym.Env):
 
     observation_space = gym.spaces.Box(-1, 1, (1,))
 
-    def __init__(self, system, seed, action_space, reading, errors):
+    def __init__(self, system, seed, action_space, reading, errors, noise):
         self.system, self.action_space, self.reading, self.errors = copy.deepcopy(system), action_space, reading, errors
         self.rng = self.system.rng = random.Random(seed)
-        self.closest = math.inf
+        self.noise, self.closest = noise, math.inf
 
     def reset(self, *, seed=None, options=None):
         self.steps, self.rounds, self.bias = 0, self.rng.choice([0, 0.5, 1]), self.rng.choice([0, 0.5, 1])
@@ -56,10 +58,12 @@ class World(gym.Env):
     def sense(self, state):
         def read(name, value):
             value += F(self.errors.get(name, 0)) * (1 if self.rng.random() < self.bias else -1)
+            value += F(self.rng.gauss(0, self.noise[name])) if name in self.noise else 0
             return int(value) if value == int(value) else self.reading(value)
 
-        walls = np.array([read("ox", wall) for wall in state.pop("ox")])
-        return {"state": {"ox": walls} | {name: read(name, value) for name, value in state.items()}}
+        told = {name: value for name, value in state.items() if name not in self.system.hidden}
+        arrays = {name: np.array([read(name, each) for each in v]) for name, v in told.items() if isinstance(v, list)}
+        return {"state": arrays | {name: read(name, value) for name, value in told.items() if name not in arrays}}
 
 
 class Calls:
@@ -94,16 +98,17 @@ def attack(system, theorem, seed, steps):
     """One setting. Returns the interface and the least clearance, or raises."""
     rng = random.Random(seed)
     interface = rng.choice(INTERFACES)
-    sizes = {"x": system.width, "ox": system.width, "f": system.scale, "v": 1}
+    sizes = {"x": system.width, "ox": system.width, "m": system.width, "f": system.scale, "v": 1, "ov": 1}
     errors = {name: size * rng.choice([1e-5, 1e-3, 0.02]) for name, size in sizes.items() if rng.random() < 0.25}
     errors = {name: error for name, error in errors.items() if name in measured(theorem, system)}
+    noise = {name: errors.pop(name) / 4 for name in list(errors) if rng.random() < 0.4}
     space = gym.spaces.Box(-50 * system.scale, 50 * system.scale, (1,), rng.choice([np.float32, np.float64]))
     actions = None
     if interface == "discrete":
         space, actions = gym.spaces.Discrete(len(system.table)), [{"u": u} for u in system.table]
-    shield = Shield(theorem, system.values, sensor_error=errors)
+    shield = Shield(theorem, system.values, sensor_error=errors, noise=noise, risk=1e-9)
     reading = rng.choice([float, np.float32])
-    worlds = [World(system, f"{seed} {index}", space, reading, errors) for index in range(2)]
+    worlds = [World(system, f"{seed} {index}", space, reading, errors, noise) for index in range(2)]
 
     if interface == "vector":
         env = ShieldedVectorEnv(gym.vector.SyncVectorEnv([lambda world=world: world for world in worlds]), shield)
@@ -118,19 +123,20 @@ def attack(system, theorem, seed, steps):
         if step % 97 == 0:
             env = copy.deepcopy(env) if interface == "vector" else pickle.loads(pickle.dumps(env))
     for learner in env.shields if interface == "vector" else [env.shield]:
-        assert all(F(value) <= system.limit for value in learner.parameters.values()), "it learned too much"
+        assert system.is_borne_out(learner), "it learned too much"
     return interface, min(world.closest for world in getattr(env.unwrapped, "envs", [env.unwrapped]))
 
 
 def measured(theorem, system):
-    return {"x", "v"} & set(system.reset()) | {*theorem.for_each} | ({"f"} if "f:=*" in system.text else set())
+    is_sensed = "f:=*" in system.text or "f:=G" in system.text
+    return ({"x", "v", "m"} & set(system.reset()) | {*theorem.for_each, *["f"] * is_sensed}) - {*system.hidden}
 
 
 def hunt(seed, settings, steps):
     """What came of each setting of one random system."""
-    system, tally = random_system(seed), Counter()
+    system, tally = SYSTEMS[seed % len(SYSTEMS)](seed), Counter()
     try:
-        theorem = proved(system.text, system.values, ("ox",) * system.obstacles).theorem
+        theorem = proved(system.text, system.values, system.for_each, system.hidden).theorem
     except ProofError:
         return Counter(unproved=1)
     for setting in range(settings):

@@ -57,7 +57,7 @@ def test_an_edited_model_gives_no_monitor_and_no_shield(monitor, model, proof, t
     [
         (lambda text: text.replace("u<=k*A", "true"), "edited or damaged"),
         (lambda text: seal("monitor", {**unseal(text, "monitor", ""), "controller_monitor": []}), "not what .* gives"),
-        (lambda text: text.replace('"format": 2', '"format": 3'), "has format 3"),
+        (lambda text: text.replace('"format": 3', '"format": 4'), "has format 4"),
         (lambda text: text[:200], "damaged"),
         (lambda text: "[" * 100_000, "damaged"),
         (lambda text: "[]", "not a monitor file"),
@@ -105,17 +105,18 @@ RELEASED = Path(__file__).parents[1] / "released" / "shield"
 TANK, LEVEL = {"T": 0.5, "H": 2, "P": 0.25}, {"h": 1.0, "top": [1.5, 3.0]}
 
 
-def test_a_shield_of_format_1_opens_whole():
-    shield = Shield.load(RELEASED / "shield.json")
+@pytest.mark.parametrize("name", ["shield.json", "shield-2.json"])
+def test_a_shield_of_an_earlier_format_opens_whole(name):
+    shield = Shield.load(RELEASED / name)
     assert (shield.parameters, shield.constants) == ({"P": 0.5}, {"H": 2, "T": 0.5})
     assert (shield.violations, shield.on_violation, shield.sensor_error) == (1, "warn", {"h": 0.01})
     assert "next(h) = 1.4" in str(shield.first_violation)
     assert Shield.loads(shield.dumps()).filter(LEVEL, {"u": 9}) == pytest.approx({"u": 0.98}, abs=1e-4)
 
 
-def test_a_monitor_and_a_proof_record_of_format_1_give_the_shield(tmp_path):
+def test_a_monitor_and_a_proof_record_of_an_earlier_format_give_the_shield(tmp_path):
     write_monitor(RELEASED / "tank.kyx", RELEASED / "proof.json", tmp_path / "new.json", ["top"])
-    for monitor in RELEASED / "monitor.json", tmp_path / "new.json":
+    for monitor in RELEASED / "monitor.json", RELEASED / "monitor-2.json", tmp_path / "new.json":
         assert Shield.from_monitor(monitor, RELEASED / "tank.kyx", TANK).filter(LEVEL, {"u": 9}) == {"u": 0.5}
 
 

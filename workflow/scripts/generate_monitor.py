@@ -7,5 +7,5 @@ from proofshield.shield.store import write_monitor
 
 def main(work: Work) -> None:
     (proof,) = work.inputs["proof"]
-    roles = (work.settings[key] for key in ("for_each", "actions", "fallback"))
+    roles = (work.settings.get(key, ()) for key in ("for_each", "actions", "fallback", "hidden"))
     write_monitor(find_model(work.settings["model"]), proof, work.output, *roles)

@@ -19,7 +19,9 @@ class ShieldSettings(Settings):
     values: dict[str, float] = Field(default_factory=dict)
     """The model's constants, and the starting values of its learned parameters."""
     for_each: tuple[str, ...] = ()
-    """Constants that describe one arbitrary obstacle. The state gives them as arrays."""
+    """The variables that describe one arbitrary obstacle. The state gives them as arrays."""
+    hidden: tuple[str, ...] = ()
+    """The variables and constants that nobody measures. A step conforms if some value explains it."""
     on_violation: Literal["stop", "warn", "speculate"] = "stop"
     """When the environment leaves the model: `stop` fails, `warn` keeps shielding, and `speculate` drops the shield for
     the rest of the episode."""
@@ -33,8 +35,12 @@ class ShieldSettings(Settings):
     """The relative error of the state's numbers. The default covers single precision."""
     sensor_error: dict[str, NonNegativeFloat] = Field(default_factory=dict)
     """A bound on the absolute error of each state variable that has one."""
+    noise: dict[str, NonNegativeFloat] = Field(default_factory=dict)
+    """The standard deviation of the Gaussian noise on each state variable that has some."""
+    risk: float = Field(1e-6, ge=1e-100, le=0.5)
+    """The probability that the noise ever exceeds the shield's bounds, in a whole run with its evaluations."""
 
-    @field_validator("values", "sensor_error", mode="before")
+    @field_validator("values", "sensor_error", "noise", mode="before")
     @classmethod
     def _refuse_flags(cls, numbers: Any) -> Any:
         if isinstance(numbers, dict) and any(isinstance(number, bool) for number in numbers.values()):

@@ -13,7 +13,7 @@ from proofshield.ljsl.bounds import safe_bounds
 from proofshield.ljsl.settings import LjslSettings, ShieldSettings
 from proofshield.ljsl.unshielded import Unshielded, declared
 from proofshield.results.record import Outcome
-from proofshield.shield.core import Shield
+from proofshield.shield.core import NO_GUARANTEE, Shield
 from proofshield.shield.errors import ModelViolation
 from proofshield.shield.wrapper import ShieldedEnv
 from proofshield.training.environment import Amended, Env, Step
@@ -28,11 +28,12 @@ def train(job: Job, settings: LjslSettings, shield: ShieldSettings, monitor: Pat
 
 
 def _load_shield(settings: ShieldSettings, monitor: Path) -> Shield:
-    options = settings.model_dump(include={"on_violation", "precision", "sensor_error"})
+    options = settings.model_dump(include={"on_violation", "precision", "sensor_error", "noise", "risk"})
     shield = Shield.from_monitor(monitor, settings.model, settings.values, **options)
-    if set(shield.theorem.for_each) != set(settings.for_each) or settings.entry not in (None, shield.theorem.entry):
-        raise ProofshieldError(f"{monitor} was generated for another entry or for_each")
-    return shield
+    has_its_roles = all({*getattr(shield.theorem, key)} == {*getattr(settings, key)} for key in ("for_each", "hidden"))
+    if not has_its_roles or settings.entry not in (None, shield.theorem.entry):
+        raise ProofshieldError(f"{monitor} was generated for another entry, for_each or hidden")
+    return shield.copy(share=1 / 2)  # The other half of the risk is for the evaluations.
 
 
 @dataclass
@@ -86,7 +87,8 @@ class _Shielded(Unshielded):
 
     def evaluate(self, env: Env, seeds: range) -> Row:
         """The wrapper has its own copy of the shield, so training learns nothing from an evaluation."""
-        shielded = ShieldedEnv(env, self.shield, self.actions)
+        number = len(self.curve) + 1
+        shielded = ShieldedEnv(env, self.shield.copy(share=1 / (number * (number + 1))), self.actions)
         try:
             row = super().evaluate(shielded, seeds)
         finally:
@@ -107,7 +109,7 @@ class _Shielded(Unshielded):
         findings["traces"] |= {"limits": log.limits, "true_limits": self.true_limits}
         if log.violation_step is not None:
             findings["metrics"]["violation_step"] = log.violation_step
-        return findings
+        return findings | {"guarantee": self.shield.guarantee if not log.violations else NO_GUARANTEE}
 
     def agent(self) -> ShieldedAgent:
         return replace(super().agent(), shield=self.shield, actions=self.actions)

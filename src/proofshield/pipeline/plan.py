@@ -81,6 +81,7 @@ class _Planner:
         proof = self._add("check_proof", PROOF.format(model=name), f"{shield.model} proof", model | judges, {}, limits)
 
         roles = shield.model_dump(mode="json", include={"actions", "fallback"})
+        roles |= {"hidden": list(shield.hidden)} if shield.hidden else {}  # Without it, the name stays as released.
         suffix = [_short_digest(json.dumps(roles, sort_keys=True))] if any(roles.values()) else []
         output = MONITOR.format(model=".".join([name, *map(_plain, shield.for_each), *suffix]))
         settings = model | roles | {"for_each": list(shield.for_each)}

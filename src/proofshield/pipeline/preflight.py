@@ -77,8 +77,9 @@ def _try_shield(shield: Settings) -> None:
     from proofshield.shield.derive.contract import Roles
     from proofshield.shield.values import check_values
 
-    roles = Roles.of(shield["actions"], shield["for_each"], shield["fallback"])
-    check_values(find_model(shield["model"]), shield["entry"], roles, shield["values"], shield["sensor_error"])
+    roles = Roles.of(shield["actions"], shield["for_each"], shield["fallback"], shield["hidden"])
+    errors = {key: shield[key] for key in ("sensor_error", "noise")}
+    check_values(find_model(shield["model"]), shield["entry"], roles, shield["values"], **errors)
 
 
 if __name__ == "__main__":

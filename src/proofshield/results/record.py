@@ -30,6 +30,8 @@ class Outcome(BaseModel):
     """The method's own totals. Each becomes a column of runs.csv."""
     refuted: bool = False
     """Whether a real violation disproved the run's certificate, so that its agent is not safe."""
+    guarantee: str = ""
+    """What the run's shield promises, in one sentence."""
     notes: list[str] = []
     """What a reader must know before trusting this run, such as a model violation or a rejected certificate."""
     traces: dict[str, Any] = {}

@@ -12,7 +12,7 @@ from proofshield.shield.compile.following import solver
 from proofshield.shield.compile.layout import Layout
 from proofshield.shield.compile.taylor import SPAN
 from proofshield.shield.derive.computable import CONSTANTS
-from proofshield.shield.derive.flows import Flow, sources
+from proofshield.shield.derive.flows import Flow, sources, without_stop
 from proofshield.shield.derive.formulas import after
 
 Values = Mapping[str, Any]
@@ -38,8 +38,9 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
 
 def remark_on(broken: s.Formula, layout: Layout, step: Values) -> str:
     """Sentences to follow the message, each after a full stop."""
+    flow = without_stop(broken)
     with np.errstate(all="ignore"):
-        sentences = [_solution(broken, step) if isinstance(broken, Flow) else None, _euler(layout, step)]
+        sentences = [_solution(flow, step) if isinstance(flow, Flow) else None, _euler(layout, step)]
     return "".join(f". {sentence}" for sentence in sentences if sentence)
 
 

@@ -24,7 +24,7 @@ class Engine:
         self.layout, slots = layout, layout.slots
         self.search = cache(lambda axes: compile_search(layout, axes))
         self.batch = cache(lambda shapes, *flags: compile_batch(layout, dict(shapes), *flags))
-        self.on_values = [c for c in layout.monitor.start if s.names(c.formula) <= layout.values.keys()]
+        self.on_values = [c for c in layout.start if s.names(c.formula) <= layout.values.keys()]
         self.read_start = Reader(layout.at_start, slots, "the state")
         self.read_guard = Reader(layout.for_guard, slots, "the state")
         self.read_search = Reader(layout.for_search, slots, "the state")
@@ -45,14 +45,15 @@ class Engine:
             ):
                 raise ShieldError(f"NaN or infinity in the state: {name}")
 
-    def count_items(self, lengths: set[int]) -> int:
+    def count_items(self, lengths: Mapping[str, int]) -> int:
         """The number of items, given the length of each `for_each` array."""
-        names = ", ".join(self.layout.monitor.for_each)
-        if len(lengths) > 1:
-            raise ShieldError(f"{names} must keep one length, but have lengths {sorted(lengths)}")
-        if 0 in lengths and not self._holds_without_items:
-            raise ShieldError(f"{names} must not be empty, since the proof of `safe` rests on there being one")
-        return max(lengths, default=0)
+        if len(counts := set(lengths.values())) > 1:
+            raise ShieldError(f"{', '.join(lengths)} must have one length, but have lengths {list(lengths.values())}")
+        if 0 in counts and not self._holds_without_items:
+            raise ShieldError(
+                f"{', '.join(lengths)} must not be empty, since the proof of `safe` rests on there being one"
+            )
+        return max(counts, default=0)
 
     @cached_property
     def _holds_without_items(self) -> bool:
@@ -76,11 +77,19 @@ class Engine:
 
     @cached_property
     def start(self) -> Kernel:
-        return compile_start(self.layout, self.layout.monitor.start)
+        return compile_start(self.layout, self.layout.start)
 
     @cached_property
     def step(self) -> Kernel:
-        return compile_step(self.layout)
+        return compile_step(self.layout, self.layout.step)
+
+    @cached_property
+    def arrival(self) -> Kernel:
+        return compile_step(self.layout, self.layout.arrival)
+
+    @cached_property
+    def resemblance(self) -> Kernel:
+        return compile_step(self.layout, self.layout.resemblance)
 
 
 @lru_cache(maxsize=32)
@@ -89,11 +98,11 @@ def engine_for(
     given: tuple[str, ...],
     precision: float,
     error: tuple[tuple[str, float], ...],
+    noise: tuple[tuple[str, float], ...],
     rounded: frozenset[str] | None,
 ) -> Engine:
     """`rounded` are the actions whose constants change in float32. It is None if no action is ever rounded."""
+    noisy = frozenset(name for name, size in (*error, *noise) if size)
     with one_checker():
-        variant = choose_variant(
-            monitor, frozenset(given), frozenset(name for name, size in error if size), rounded or frozenset()
-        )
-    return Engine(Layout(variant, given, precision, dict(error), rounds=rounded is not None))
+        variant = choose_variant(monitor, frozenset(given), noisy, rounded or frozenset())
+    return Engine(Layout(variant, given, precision, dict(error), dict(noise), rounds=rounded is not None))

@@ -46,9 +46,12 @@ class ModelViolation(ShieldError):
         super().__init__(*arguments)
         self.source, self.condition, self.values, self.remark = arguments
 
+    def with_remark(self, remark: str) -> "ModelViolation":
+        return ModelViolation(self.source, self.condition, self.values, remark)
+
     def __str__(self) -> str:
         values = ", ".join(f"{name} = {value!r}" for name, value in self.values.items())
-        return f"{self.source} does not hold: {self.condition} is false for {values}{self.remark}"
+        return f"{self.source} does not hold: {self.condition} is false{' for ' * bool(values)}{values}{self.remark}"
 
 
 class ModelViolationWarning(RuntimeWarning):

@@ -52,11 +52,18 @@ def _roles(monitor: Monitor) -> dict[str, str]:
     read = set(map(variable, step | symbols([*monitor.guard, *monitor.fallback.values()])))
     moved = {name for ode in odes_of(loop) for name in s.written(ode)}
     chosen = {node.name for node in s.walk(loop) if isinstance(node, s.AssignAny)}
+    items = [name for name in monitor.for_each if name in read or name not in monitor.moving]
     kinds = (
         (monitor.actions, "action: the agent sets it"),
+        (monitor.unknown_constants, "hidden constant: the shield keeps the values that the steps leave possible"),
+        (monitor.hidden, "hidden: a step conforms if some value explains it"),
         (monitor.parameters, "learned: give its first value"),
         (monitor.constants, "constant: give its value"),
-        (monitor.for_each, "of one obstacle: the state gives an array"),
+        (
+            [n for n in items if n in chosen & monitor.moving and n not in step | symbols(monitor.guard)],
+            "of one obstacle: the state after a step gives an array",
+        ),
+        (items, "of one obstacle: the state gives an array"),
         (monitor.fixed, "unchanging: give its value, or let the state give it"),
         (monitor.parts.readings, "reading: the state gives it, and it may change between steps"),
         (sorted((chosen - moved) & read), "the world's choice: the state after a step gives it"),
@@ -74,6 +81,10 @@ def _derived(theorem: Theorem) -> Iterator[str]:
     yield f"The loop invariant is {show(parts.invariant)}"
     if theorem.fallback is not None:
         yield f"The fallback `{theorem.fallback}` is proved safe in every state of the invariant"
+    if theorem.for_each and theorem.admits:
+        yield f"An obstacle may appear where {show(parts.init)}, since the theorem is proved from there"
+    elif theorem.for_each:
+        yield "An obstacle that appears is a model violation, since the theorem could not be proved from the invariant"
     if stops := stops_in(parts.plant):
         speeds = " or ".join(vehicle.speed for vehicle in stops.vehicles)
         outcome = "is proved safe" if parts.rests else "could not be proved safe, so it is a model violation"

@@ -1,84 +1,95 @@
-"""The memory that the kernels work on, and the reading of their verdicts."""
+"""The numbers of one step, and the kernels that judge them."""
 
 import math
-from collections.abc import Iterable, Sequence
-from ctypes import c_int64, c_void_p
+from collections.abc import Sequence
+from ctypes import c_void_p
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
-from numpy.typing import NDArray
 
 from proofshield.dl import syntax as s
-from proofshield.dl.printer import show
-from proofshield.shield.compile.conformance import CANNOT_LEARN
+from proofshield.shield.compile.layout import WIDTH
 from proofshield.shield.compile.native import Kernel
 from proofshield.shield.compile.scope import NOT_FINITE
 from proofshield.shield.compile.search import NO_FALLBACK
-from proofshield.shield.derive.flows import FlowOrStop
-from proofshield.shield.derive.formulas import symbols, without_items
+from proofshield.shield.derive.formulas import variable
 from proofshield.shield.derive.monitor import Condition
 from proofshield.shield.diagnosis import remark_on
 from proofshield.shield.engine import Engine
 from proofshield.shield.errors import ModelViolation, ShieldError
-from proofshield.shield.readers import UNREPORTED, Numbers, Reader, look_up
+from proofshield.shield.findings import Findings
+from proofshield.shield.memory import Memory
+from proofshield.shield.noise import OUTLIER, Noise
+from proofshield.shield.readers import Numbers, Reader
+from proofshield.shield.tracking import IDS, Doubles, Tracker, as_arguments
 
-Doubles = NDArray[np.float64]
+_PERHAPS_ANOTHER = (
+    f". If one obstacle has left and another has taken its place, tell them apart with {IDS} in the state"
+)
 
 
 class Frame:
-    """The numbers of one step. `values` is shared with the shield, and a step that conforms updates it."""
-
-    def __init__(self, engine: Engine, values: Doubles) -> None:
-        self.engine, self.layout, self.values = engine, engine.layout, values
-        self.numbers = np.zeros(self.layout.size)
+    def __init__(self, engine: Engine, memory: Memory) -> None:
+        self.engine, self.layout, self.memory = engine, engine.layout, memory
+        layout = self.layout
+        self.numbers = np.zeros(layout.size)
         self.cells: Any = self.numbers.data  # The same memory, quicker for single numbers.
-        self.point, self.low, self.high = np.split(self.numbers[self.layout.point : self.layout.single], 3)
-        self.action = self.numbers[self.layout.slots[self.layout.monitor.actions[0]] :][: self.point.size]
+        self.point, self.low, self.high = np.split(self.numbers[layout.point : layout.single], 3)
+        self.action = self.numbers[layout.slots[layout.monitor.actions[0]] :][: self.point.size]
         self.low[:], self.high[:] = -math.inf, math.inf
-        self._for_each = self.layout.monitor.for_each
+        self._tracker, self._has_items = Tracker(engine), bool(layout.tracked)
+        self._scratch = memory.values.copy()
+        """Stands in for the memory's values where a kernel is to learn nothing."""
+        self._values, self._scratch_values, self._numbers = (
+            c_void_p(array.ctypes.data) for array in (memory.values, self._scratch, self.numbers)
+        )
+        self._sensors = memory.sensors(layout)
+        self._noisy_in_state = layout.count_noisy(set(map(variable, layout.measured)))
+        self._noisy_in_step = layout.count_noisy([*layout.before_step, *layout.after_step, *layout.items])
         self._broken: s.Formula = s.TRUE
-        self._resize(1)
 
     def load(self, reader: Reader, state: Numbers) -> None:
         """Take in the state before a step."""
         reader(state, self.cells)
-        if self._for_each and not self._copy_items(state, self._rows_before):
-            arrays = self._item_arrays(state)
-            self._resize(self.engine.count_items({array.size for array in arrays}))
-            self.items[: len(arrays)] = arrays
+        if self._has_items:
+            self._tracker.load(state)
+        if self.memory.noise:
+            self.memory.count_readings(_total(self._noisy_in_state, self._tracker.items))
 
     def load_after(self, state: Numbers) -> None:
         self.engine.read_after(state, self.cells)
-        if self._for_each and not self._copy_items(state, self._rows_after):
-            arrays = self._item_arrays(state)
-            self.engine.count_items({self.items.shape[1], *(array.size for array in arrays)})
-            self.items[len(arrays) :] = arrays
+        if self._has_items:
+            self._tracker.load_after(state)
+        if self.memory.noise:
+            self.memory.count_readings(_total(self._noisy_in_state, self._tracker.after))
 
     def move_on(self, state: Numbers) -> None:
         """Make the state that `load_after` took in the one before the next step."""
         self.engine.read_all(state, self.cells)
-        if self._for_each:
-            self._items_before[:] = self._items_after
+        if self._has_items:
+            self._tracker.move_on()
 
     def allows(self, or_fallback: bool = False) -> bool:
         """Whether the action in the frame is allowed."""
-        answer = (self.engine.guard_or_fallback if or_fallback else self.engine.guard)(*self.arguments)
+        kernel = self.engine.guard_or_fallback if or_fallback else self.engine.guard
+        answer = kernel(self._values, self._numbers, *self._tracker.arguments)
         if answer == NOT_FINITE:
-            self._refuse(self.layout.for_search if or_fallback else self.layout.for_guard)
+            self._findings().refuse(self.layout.for_search if or_fallback else self.layout.for_guard)
         return answer > 0
 
     def decide(self, search: Kernel) -> int:
         """Replace the proposal in `point` by the action to take, and return which kind that is."""
-        kind = search(*self.arguments)
+        kind = search(self._values, self._numbers, *self._tracker.arguments)
         if kind == NOT_FINITE:
-            self._refuse(self.layout.for_search)
+            self._findings().refuse(self.layout.for_search)
         if kind == NO_FALLBACK:
             self.give_up()
         return kind
 
     def fallback(self) -> tuple[Doubles, Doubles]:
         """The fallback as the readings give it, and how far from it an action that stands for it may lie."""
-        self.engine.fallback(*self.arguments)
+        self.engine.fallback(self._values, self._numbers, *self._tracker.arguments)
         return self.action.copy(), self.point.copy()
 
     def give_up(self) -> NoReturn:
@@ -89,107 +100,94 @@ class Frame:
         )
 
     def check_start(self, kernel: Kernel, conditions: Sequence[Condition]) -> ModelViolation | None:
-        number = kernel(*self.arguments)
-        return self._violation(kernel, number, conditions, self.layout.at_start) if number else None
+        number = kernel(self._values, self._numbers, *self._tracker.arguments)
+        if number == NOT_FINITE:
+            self._findings().refuse(self.layout.at_start)
+        return self._findings().violation(conditions, number, partial(self._try, kernel)) if number else None
 
     def check_step(self) -> ModelViolation | None:
-        layout, kernel = self.layout, self.engine.step
-        if not (number := kernel(*self.arguments)):
-            return None
-        self._broken = _shown(layout.step[number - 1].formula) if number > 0 else s.TRUE
-        return self._violation(kernel, number, layout.step, [*layout.before_step, *layout.after_step])
+        """Run the model monitor, and learn from the step if it conforms."""
+        if not (noise := self.memory.noise):
+            return self._check_motion()
+        earlier = self.memory.values.copy()
+        if violation := self._check_motion() or self._check_noise(noise, earlier):
+            self.memory.values[:] = earlier
+        return violation
 
     def diagnosed(self, violation: ModelViolation) -> ModelViolation:
         """What `check_step` has just found, with what the step did instead. This takes some milliseconds."""
         layout = self.layout
-        step = self._describe({*layout.before_step, *layout.after_step, *layout.values, *layout.monitor.actions}, None)
-        remark = remark_on(self._broken, layout, step) + violation.remark
-        return ModelViolation(violation.source, violation.condition, violation.values, remark)
+        step = self._findings().describe(
+            {*layout.before_step, *layout.after_step, *layout.values, *layout.monitor.actions}
+        )
+        return violation.with_remark(remark_on(self._broken, layout, step) + violation.remark)
 
-    def contents(self) -> tuple[Doubles, Doubles]:
-        return self.numbers, self.items
+    def contents(self) -> tuple[Any, ...]:
+        return self.numbers, *self._tracker.contents()
 
-    def restore(self, numbers: Doubles, items: Doubles) -> None:
-        self._resize(items.shape[1])
-        self.numbers[...], self.items[...] = numbers, items
+    def restore(self, numbers: Doubles, *items: Any) -> None:
+        self.numbers[...] = numbers
+        self._tracker.restore(*items)
+
+    def _check_motion(self) -> ModelViolation | None:
+        tracker, layout = self._tracker, self.layout
+        if tracker.unaligned is not None:
+            return self._check_turnover(None)
+        if not (number := self.engine.step(self._values, self._numbers, *tracker.arguments)):
+            return None
+        violation = self._violation(self.engine.step, layout.step, number, self._findings())
+        may_be_others = number > 0 and layout.is_about_items(layout.step[number - 1].formula) and not tracker.has_ids
+        return self._check_turnover(violation) if may_be_others and tracker.items.size else violation
+
+    def _check_turnover(self, in_order: ModelViolation | None) -> ModelViolation | None:
+        """Obstacles may have appeared, left or changed places. `in_order` is what is wrong if none has."""
+        tracker, engine, layout = self._tracker, self.engine, self.layout
+        origins = tracker.origins(lambda column: not self._try(engine.step, column))
+        if in_order and not self.memory.has_seen_turnover and all(o in (None, i) for i, o in enumerate(origins)):
+            return in_order.with_remark(in_order.remark + _PERHAPS_ANOTHER * layout.monitor.parts.admits)
+        if None in origins and not tracker.has_ids:
+            origins = tracker.with_lookalikes(origins, lambda column: not self._try(engine.resemblance, column))
+        new = [place for place, origin in enumerate(origins) if origin is None]
+        if new and (number := self._try(engine.arrival, items := tracker.columns(None, new))):
+            return self._violation(engine.arrival, layout.arrival, number, self._findings(items, new))
+        kept = {place: origin for place, origin in enumerate(origins) if origin is not None}
+        items = tracker.columns([*kept.values()], [*kept])
+        if number := engine.step(self._values, self._numbers, *as_arguments(items)):
+            return self._violation(engine.step, layout.step, number, self._findings(items, [*kept]))
+        self.memory.has_seen_turnover |= bool(new) or len(kept) != tracker.items.shape[1]
+        tracker.unaligned = tracker.after.copy()
+        return None
+
+    def _check_noise(self, noise: Noise, earlier: Doubles) -> ModelViolation | None:
+        """For a step that has passed with the full error bounds."""
+        self._broken, tracker = s.TRUE, self._tracker
+        bounds = [self.cells[sensor.slot] for sensor in self._sensors]
+        if noise.alarm.is_due() and tracker.unaligned is None:
+            self._scratch[:] = earlier
+            self._scratch[self.layout.values[WIDTH]] = OUTLIER
+            needed_outliers = self.engine.step(self._scratch_values, self._numbers, *tracker.arguments) > 0
+            if noise.alarm.rings(needed_outliers, _total(self._noisy_in_step, tracker.items)):
+                remark = f". Too many steps need a reading that is more than {OUTLIER:g} standard deviations off"
+                return ModelViolation("noise", "that it is at most as declared", self.layout.noise, remark)
+        findings = (self.memory.average(noise, *each) for each in zip(self._sensors, bounds, strict=True))
+        return next(filter(None, findings), None)
+
+    def _try(self, kernel: Kernel, items: Doubles) -> int:
+        self._scratch[:] = self.memory.values
+        return kernel(self._scratch_values, self._numbers, *as_arguments(items))
 
     def _violation(
-        self, kernel: Kernel, number: int, conditions: Sequence[Condition], readings: list[str]
+        self, kernel: Kernel, conditions: Sequence[Condition], number: int, findings: Findings
     ) -> ModelViolation:
         if number == NOT_FINITE:
-            self._refuse(readings)
-        if number == CANNOT_LEARN:
-            read = symbols(node for each in self.layout.monitor.learn for node in each.nodes)
-            return ModelViolation("learn", "that it has a finite result", self._describe(read, None))
-        source, formula = conditions[number - 1].source, _shown(conditions[number - 1].formula)
-        if not self.items.size:
-            formula = without_items(formula, self._for_each) if s.names(formula) & self.layout.items.keys() else formula
-        item = None if s.names(formula).isdisjoint(self.layout.items) else self._culprit(kernel, number)
-        return ModelViolation(source, show(formula), self._describe(s.names(formula), item))
+            findings.refuse([*self.layout.before_step, *self.layout.after_step])
+        self._broken = conditions[number - 1].formula if number > 0 else s.TRUE
+        return findings.violation(conditions, number, partial(self._try, kernel))
 
-    def _resize(self, count: int) -> None:
-        self.items = np.zeros((len(self.layout.items), count))
-        rows = list(zip(2 * self._for_each, self.items, strict=True))
-        self._rows_before, self._rows_after = rows[: len(self._for_each)], rows[len(self._for_each) :]
-        self._items_before, self._items_after = (half.data for half in np.split(self.items.reshape(-1), 2))
-        self.arguments = self._arguments(self.values, self.items)
-
-    def _arguments(self, values: Doubles, items: Doubles) -> tuple[c_void_p | c_int64, ...]:
-        return *(c_void_p(array.ctypes.data) for array in (values, self.numbers, items)), c_int64(items.shape[1])
-
-    @staticmethod
-    def _copy_items(state: Numbers, rows: list[tuple[str, Doubles]]) -> bool:
-        """The quick way, for arrays of numbers of the same length as last time."""
-        try:
-            for name, row in rows:
-                array = state[name]
-                if array.shape != row.shape or array.dtype.kind != "f":
-                    return False
-                row[...] = array
-        except (LookupError, AttributeError, TypeError):
-            return False
-        return True
-
-    def _item_arrays(self, state: Numbers) -> list[Doubles]:
-        arrays = [np.atleast_1d(look_up(state, name, "the state")) for name in self._for_each]
-        if any(array.ndim > 1 for array in arrays):
-            raise ShieldError(f"{', '.join(self._for_each)} must be flat arrays, with one number for each item")
-        return arrays
-
-    def _refuse(self, readings: Iterable[str]) -> NoReturn:
-        """Name what is not finite. The frame stays as it is, so that trying again fails again."""
-        layout = self.layout
-        broken = [symbol for symbol in readings if not math.isfinite(self.cells[layout.slots[symbol]])]
-        broken += [symbol for symbol in self._for_each if not np.isfinite(self.items[layout.items[symbol]]).all()]
-        # The rows after the step may be left from an earlier call, so they are named only if nothing else is wrong.
-        if broken := broken or [
-            symbol for symbol, row in layout.items.items() if not np.isfinite(self.items[row]).all()
-        ]:
-            raise ShieldError(f"NaN or infinity in the state: {', '.join(broken)}")
-        broken = [
-            name for name, value in zip(layout.monitor.actions, self.action, strict=True) if not np.isfinite(value)
-        ]
-        raise ShieldError(f"NaN or infinity in the action: {', '.join(broken)}")
-
-    def _culprit(self, kernel: Kernel, number: int) -> int:
-        """The first item that fails the same condition when it is alone."""
-        for item in range(self.items.shape[1]):
-            values, alone = self.values.copy(), self.items[:, item : item + 1].copy()
-            if kernel(*self._arguments(values, alone)) == number:
-                return item
-        raise AssertionError("a condition on items fails for some item")
-
-    def _describe(self, names: set[str], item: int | None) -> dict[str, float]:
-        layout, values = self.layout, {}
-        for symbol in sorted(names):
-            if symbol in layout.items:
-                values[f"{symbol}[{item}]"] = float(self.items[layout.items[symbol], item])
-            elif symbol in layout.values:
-                values[symbol] = float(self.values[layout.values[symbol]])
-            elif self.numbers[layout.slots[symbol]] != UNREPORTED:
-                values[symbol] = float(self.numbers[layout.slots[symbol]])
-        return values
+    def _findings(self, items: Doubles | None = None, places: Sequence[int] | None = None) -> Findings:
+        items = self._tracker.items if items is None else items
+        return Findings(self.layout, self.memory, self.numbers, items, places or range(items.shape[1]))
 
 
-def _shown(formula: s.Formula) -> s.Formula:
-    return formula.operands[0] if isinstance(formula, FlowOrStop) else formula
+def _total(counts: tuple[int, int], items: Doubles) -> int:
+    return counts[0] + counts[1] * len(items.T)

@@ -15,7 +15,7 @@ from proofshield.shield.compile.search import FALLBACK, UNCHANGED
 from proofshield.shield.core import Shield
 from proofshield.shield.derive.computed import Computed
 from proofshield.shield.derive.lemmas import always_has_an_action
-from proofshield.shield.errors import ModelViolation, ShieldError, ShieldWarning
+from proofshield.shield.errors import ShieldError, ShieldWarning
 from proofshield.shield.readers import Numbers
 from proofshield.shield.spaces import Actions, Discrete, action_space
 
@@ -112,9 +112,7 @@ class Pilot:
             raise ShieldError(f"{error}. {_HIDDEN_RESET}") if ended else error from None
         if violation:
             if ended and self._is_start(state):
-                violation = ModelViolation(
-                    violation.source, violation.condition, violation.values, f". {_HIDDEN_RESET}"
-                )
+                violation = violation.with_remark(f". {_HIDDEN_RESET}")
             shield.report(violation, frame)
         frame.move_on(state)
         self._ready, self._ended = not ended, ended  # The environment may have reset itself unseen.

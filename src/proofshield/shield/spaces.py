@@ -17,8 +17,9 @@ from proofshield.shield.compile.boxes import Axis
 from proofshield.shield.compile.guard import FLOAT32_STEP
 from proofshield.shield.compile.search import FALLBACK, NEAREST, UNCHANGED
 from proofshield.shield.errors import ShieldError
-from proofshield.shield.frame import Doubles, Frame
+from proofshield.shield.frame import Frame
 from proofshield.shield.readers import look_up
+from proofshield.shield.tracking import Doubles
 
 Actions = Sequence[str] | Sequence[Mapping[str, float]]
 """For a Box, the model's variable on each axis, as `u` or `1/u`. For Discrete, the model's action for each choice."""

@@ -19,7 +19,7 @@ from proofshield.shield.errors import ShieldError
 from proofshield.shield.theorem import Theorem
 from proofshield.verify.record import ProofRecord
 
-FORMAT = 2
+FORMAT = 3
 
 
 def write_monitor(
@@ -29,9 +29,10 @@ def write_monitor(
     for_each: Iterable[str] = (),
     actions: Iterable[Any] | None = None,
     fallback: str | None = None,
+    hidden: Iterable[str] = (),
 ) -> None:
     """Write the monitors of a proved model, for people to read and for `Shield.from_monitor` to check."""
-    theorem = Theorem.proved_by(ProofRecord.read(proof), model, Roles.of(actions, for_each, fallback))
+    theorem = Theorem.proved_by(ProofRecord.read(proof), model, Roles.of(actions, for_each, fallback, hidden))
     write_atomically(output, _monitor_text(theorem))
     theorem.warn()
 
@@ -99,6 +100,7 @@ def _monitor_text(theorem: Theorem) -> str:
         "look_ahead": {name: show(formula) for name, formula in monitor.look_ahead.items()},
         "parameter_update": updates if monitor.parameters else [],
         "model_monitor": grouped(monitor.step),
+        "at_arrival": [show(condition.formula) for condition in monitor.arrival if monitor.for_each],
     }
     return seal("monitor", content)
 

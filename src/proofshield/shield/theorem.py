@@ -18,16 +18,18 @@ from proofshield.shield.derive.computable import computable_part, uncomputable
 from proofshield.shield.derive.contract import Roles, check_actions_are_plain, claim_of, split
 from proofshield.shield.derive.elimination import arithmetic
 from proofshield.shield.derive.fallbacks import find_fallback
-from proofshield.shield.derive.formulas import has_old, pieces
+from proofshield.shield.derive.formulas import has_old, pieces, without_old
+from proofshield.shield.derive.hidden import faults_of_hidden
 from proofshield.shield.derive.lemmas import confirm_reshaping, is_proved, one_checker, verdict_on
 from proofshield.shield.derive.monitor import Monitor, derive
-from proofshield.shield.derive.parts import NO_FALLBACK, odes_of
+from proofshield.shield.derive.obstacles import open_to_arrivals
+from proofshield.shield.derive.parts import NO_FALLBACK, Claim, Parts, odes_of
 from proofshield.shield.derive.rest import is_a_shorter_run, rest_lemmas
 from proofshield.shield.errors import OutsideContract, ShieldWarning, refuse
 from proofshield.verify.errors import ProofError
 from proofshield.verify.record import ProofRecord
 
-_FINDINGS = ("loop_invariant", "actions", "fallback", "assumption", "rests", "caveats")
+_FINDINGS = ("loop_invariant", "actions", "fallback", "assumption", "rests", "caveats", "hidden", "admits")
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,9 @@ class Theorem:
     """What the proof added to `init`."""
     rests: bool = False
     """Whether the theorem was proved to survive vehicles that come to rest within a step."""
+    hidden: tuple[str, ...] = ()
+    admits: bool = False
+    """Whether it was proved from any state of the loop invariant, so that obstacles may appear."""
     caveats: tuple[str, ...] = field(default=(), compare=False)
     """What whoever builds a shield on it should know."""
     path: str = field(default="<saved model>", compare=False)
@@ -71,6 +76,7 @@ class Theorem:
                 proof.loop_invariant or show(s.TRUE),
                 roles.actions,
                 assumption=proof.assumption,
+                hidden=roles.hidden,
                 path=str(model),
             )
             parts = theorem.monitor.parts
@@ -79,7 +85,9 @@ class Theorem:
                     f"{', '.join(parts.readings)} may change between steps, which the shield can allow only under a "
                     "loop invariant without `old` that the embedded checker has proved"
                 )
-            confirm_reshaping(parts, entry.hints)
+            if roles.for_each and _admits_arrivals(parts, entry):
+                theorem = replace(theorem, admits=True)
+            confirm_reshaping(theorem.monitor.parts, entry.hints)
             if roles.fallback is not None or parts.fallback == NO_FALLBACK:
                 theorem = theorem._with_fallback(entry, roles)
             parts = theorem.monitor.parts
@@ -154,7 +162,17 @@ def unproved_monitor(entry: s.Entry, roles: Roles) -> Monitor:
     with _refusing(entry):
         parts = split(entry, claim_of(entry), roles)
         check_actions_are_plain(parts, roles)
-        return derive(parts, lambda ode: (), entry.constants, roles.for_each)
+        monitor = derive(parts, lambda ode: (), entry.constants, roles.for_each, roles.hidden)
+        refuse(*faults_of_hidden(monitor))
+        return monitor
+
+
+def _admits_arrivals(parts: Parts, entry: s.Entry) -> bool:
+    """Whether the theorem holds from any state of the invariant. The proof may have kept more of `init` than that."""
+    opened = open_to_arrivals(parts)
+    loop = replace(parts.claim.loop, invariants=(without_old(parts.invariant),))
+    is_same = set(s.conjuncts(parts.init)) <= set(s.conjuncts(opened.init))
+    return is_same or is_proved(Claim(opened.init, loop, parts.safe).formula, entry.hints)
 
 
 @contextmanager
@@ -215,16 +233,18 @@ def _monitor(theorem: Theorem) -> Monitor:
     invariants = dict(zip(odes_of(entry.problem), theorem.invariants, strict=True))
     with _refusing(entry):
         claim = claim_of(entry, parse_formula(theorem.assumption or "true"))
-        parts = split(entry, claim, Roles(theorem.actions, theorem.for_each, theorem.fallback))
+        parts = split(entry, claim, Roles(theorem.actions, theorem.for_each, theorem.fallback, theorem.hidden))
         if theorem.loop_invariant is not None:
             parts = replace(parts, invariant=parse_formula(theorem.loop_invariant))
             refuse(*uncomputable(parts.invariant))
+        parts = open_to_arrivals(parts) if theorem.admits else parts
         parts = replace(parts, rests=theorem.rests or is_a_shorter_run(parts))
         return derive(
             parts,
             lambda ode: [computable_part(parse_formula(text)) for text in invariants.get(ode, ())],
             entry.constants,
             theorem.for_each,
+            theorem.hidden,
         )
 
 

@@ -19,8 +19,9 @@ from proofshield.shield.spaces import Actions
 class ShieldedVectorEnv(VectorWrapper):
     """`ShieldedEnv` for a vector environment, in any autoreset mode.
 
-    Each sub-environment learns in its own copy of the shield, in `self.shields`. `state` is called for one at a time.
-    `info["shield"]` is batched, and describes the step just taken, or the reset if the call took none.
+    Each sub-environment learns in its own copy of the shield, in `self.shields`, with an equal share of the risk.
+    `state` is called for one at a time. `info["shield"]` is batched, and describes the step just taken, or the reset
+    if the call took none.
     """
 
     def __init__(
@@ -32,7 +33,7 @@ class ShieldedVectorEnv(VectorWrapper):
         if actions is None:
             declared = _attribute(env, "model_actions") if _has_attribute(env, "model_actions") else None
             actions = declared_actions(declared, _alters_actions(env), shield)
-        self.shields = [shield.copy() for _ in range(self.num_envs)]
+        self.shields = [shield.copy(share=1 / self.num_envs) for _ in range(self.num_envs)]
         self._pilots = [Pilot(copy, env.single_action_space, actions) for copy in self.shields]
         self._state = check_reader(state)
         batch_without_loss(env.unwrapped)

@@ -44,6 +44,18 @@ class Ball(NamedTuple):
         return self.middle - reach, self.middle + reach
 
 
+class Interval(NamedTuple):
+    low: Value
+    high: Value
+
+    def nearest_to(self, value: Value) -> Value:
+        return value.at_least(self.low).at_most(self.high)
+
+    def within(self, other: "Interval") -> "Interval":
+        """Their common part. An end of `other` that is NaN is ignored."""
+        return Interval(self.low.at_least(other.low), self.high.at_most(other.high))
+
+
 class BallArithmetic:
     """Terms as balls. A `tight` one spends extra instructions to keep the radius zero wherever nothing was rounded."""
 
@@ -97,10 +109,13 @@ class BallArithmetic:
         raise AssertionError(f"the contract rules out {term}")
 
     def _until_rest(self, time: s.Term, speed: s.Term, rate: s.Term) -> Ball:
-        """`time`, or when `speed+rate*time` falls to 0 if sooner. If the rate may be 0, any time up to `time`."""
-        stop, sooner = self(s.Arith("/", s.Neg(speed), rate)), Ball.between(self.code.constant(0), self(time).ends()[1])
-        stops = (self(rate).middle < 0) & (self(s.Arith("+", speed, s.Arith("*", rate, time))).middle < 0)
-        return _either(stops, _either(stop.reach.is_finite(), stop, sooner), self(time))
+        """`time`, or when `speed+rate*time` falls to 0 if sooner. If it is open which, a ball around both."""
+        whole, stop, slope = self(time), self(s.Arith("/", s.Neg(speed), rate)), self(rate)
+        final = self(s.Arith("+", speed, s.Arith("*", rate, time)))
+        moves_on = (slope.middle >= slope.reach) | (final.middle >= final.reach)
+        stops = (slope.middle < -slope.reach) & (final.middle < -final.reach)
+        earliest = stop.reach.is_finite().select(stop.ends()[0], 0).at_least(0).at_most(whole.ends()[0])
+        return _either(moves_on, whole, _either(stops, stop, Ball.between(earliest, whole.ends()[1])))
 
     def _number(self, value: Fraction) -> Ball:
         if abs(value) > 2**1023:

@@ -90,7 +90,7 @@ def _inside(evaluator: Evaluator, limit: s.Term, sign: int) -> Value:
 
 def regions(layout: Layout) -> list[list[Bound]]:
     """Lists of bounds, such that each allowed action meets all in some list."""
-    varying = {*layout.monitor.actions, *layout.items}
+    varying = {*layout.monitor.actions, *layout.of_items}
 
     def cover(formula: s.Formula) -> list[list[Bound]]:
         match formula:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from proofshield.dl import syntax as s
 from proofshield.dl.normal import normal
 from proofshield.shield.compile.balls import RADIUS_ROUNDING, Ball, BallArithmetic, total
-from proofshield.shield.compile.following import may_follow
-from proofshield.shield.compile.layout import Layout
+from proofshield.shield.compile.following import follow
+from proofshield.shield.compile.layout import WIDTH, Layout
 from proofshield.shield.compile.native import FLAG, Code, Value, every, some
 from proofshield.shield.derive.computable import divisors, radicands
 from proofshield.shield.derive.flows import Flow
@@ -24,7 +24,7 @@ _FLOOR = 2.0**-18
 class Evaluator:
     """Turns terms into balls and formulas into flags, for one set of readings.
 
-    `balls` holds the symbols that are inexact without being readings: actions and learned parameters.
+    `balls` holds the symbols that are inexact without being readings: actions, learned parameters and hidden values.
     """
 
     def __init__(self, layout: Layout, code: Code, read: Callable[[str], Value], balls: Mapping[str, Ball]) -> None:
@@ -104,7 +104,7 @@ class Evaluator:
                 case s.And(operands):
                     met = every(self.code, [visit(part) for part in operands if not isinstance(part, Flow)])
                     for flow in (part for part in operands if isinstance(part, Flow)):  # Only `plant` has these.
-                        met &= may_follow(flow, lambda term: self.ball(term, 1), self.layout.precision, met)
+                        met &= follow(flow, lambda term: self.ball(term, 1), self.layout.precision, met)[0]
                     return met
                 case s.Or(operands):
                     return some(self.code, map(visit, operands))
@@ -123,7 +123,7 @@ class Evaluator:
         value = self._read(name)
         if name not in self.layout.measured:
             return Ball(value)
-        error = self.layout.sensor_error.get(variable(name))
+        error, noise = self.layout.sensor_error.get(variable(name)), self.layout.noise.get(variable(name))
         relative = None
         if precision:
             relative = (abs(value) + _FLOOR * (precision >= self.layout.precision)) * precision
@@ -131,7 +131,8 @@ class Evaluator:
                 # A guard takes a reading of exactly 0 at its word, or a system at rest could not be told to stay so.
                 relative = value.equals(0).select(0, relative)
         missing = value.equals(UNREPORTED).select(math.nan, 0) if name in self.layout.optional else None
-        return Ball(value, total(relative, self.code.constant(error) if error else None, missing))
+        errors = self.code.constant(error) if error else None, self._read(WIDTH) * noise if noise else None
+        return Ball(value, total(relative, *errors, missing))
 
     def _difference(self, comparison: s.Compare, widths: float) -> tuple[Value, Value]:
         left, right = self.ball(comparison.left, widths), self.ball(comparison.right, widths)

@@ -1,5 +1,6 @@
 """The check that a step follows an ODE, as machine code."""
 
+import math
 from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
@@ -35,8 +36,13 @@ def solver(system: System) -> Solver:
     return Solver(rates, [*taylor.variables, *taylor.constants], kernel)
 
 
-def may_follow(flow: Flow, enclose: Callable[[s.Term], Ball], precision: float, matters: Value) -> Value:
-    """False only if no solution within the errors leads to the end. Unless it `matters`, nothing is integrated."""
+def follow(
+    flow: Flow, enclose: Callable[[s.Term], Ball], precision: float, matters: Value
+) -> tuple[Value, dict[str, Ball]]:
+    """False only if no solution within the errors leads to the end, and where the solutions end if that is known.
+
+    Unless it `matters`, nothing is integrated.
+    """
     code, system, start, end = matters.code, flow.system, flow.start, flow.end
     rates, inputs, kernel = solver(system)
 
@@ -51,7 +57,7 @@ def may_follow(flow: Flow, enclose: Callable[[s.Term], Ball], precision: float, 
             rate = enclose(s.substitute(system.rates[pace], values))
             verdicts.append(~(_is_signed(rate) & _is_signed(change) & (rate.middle * change.middle < 0)))
     if kernel is None:
-        return every(code, verdicts)
+        return every(code, verdicts), {}
 
     # Any number stands in for one that is not known, so that the variables which do not depend on it are checked.
     known = {term: _is_known(ball) for term, ball in balls.items()}
@@ -61,13 +67,14 @@ def may_follow(flow: Flow, enclose: Callable[[s.Term], Ball], precision: float, 
     (found := code.cells(1, FLAG))[0] = False
     with code.when(every(code, [matters, known[SPAN], *verdicts])):
         found[0] = code.call_kernel(kernel, rows) > 0
+    ends = {}
     for row, name in enumerate(rates):
         read, needed = enclose(end[name]), sources(rates, [name])
         is_told = every(code, [known[term] for term in inputs if s.names(term) <= needed])
-        reach = rows[3 * row + 1] + read.reach + allowance(rows[3 * row + 2])
-        excess = rows[3 * row] - read.middle
-        verdicts.append(~(found[0] & is_told & ((excess if system.may_end_lower else abs(excess)) > reach)))
-    return every(code, verdicts)
+        reach = (found[0] & is_told).select(rows[3 * row + 1] + allowance(rows[3 * row + 2]), math.nan)
+        ends[name], excess = Ball(rows[3 * row], reach), rows[3 * row] - read.middle
+        verdicts.append(~((excess if system.may_end_lower else abs(excess)) > reach + read.reach))
+    return every(code, verdicts), {} if system.may_end_lower else ends
 
 
 def _is_known(ball: Ball) -> Value:

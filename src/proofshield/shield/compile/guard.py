@@ -74,7 +74,7 @@ def _certain(evaluator: Evaluator, formula: s.Formula) -> Value:
 def compile_guard(layout: Layout, or_fallback: bool) -> Kernel:
     """Returns 1 if the action in the frame is allowed, else 0."""
     scope, monitor = Scope(layout, Code.new(*ARGUMENTS)), layout.monitor
-    scope.refuse_unless_finite(layout.for_search if or_fallback else layout.for_guard, len(monitor.for_each))
+    scope.refuse_unless_finite(layout.for_search if or_fallback else layout.for_guard, len(layout.tracked))
     actions = {name: as_applied(layout, scope[name]) for name in monitor.actions}
     passes = meets(scope, layout.guard, actions)
     if or_fallback:
@@ -116,7 +116,7 @@ def compile_batch(layout: Layout, shapes: Mapping[str, Shape], single: bool, no_
             # The items of one pass share all work that depends on the state alone. The last one may be repeated.
             with code.loop(count, step=_ITEMS_PER_PASS) as item, code.loop(last, first) as state:
                 items = [(item + offset).at_most(count - 1) for offset in range(_ITEMS_PER_PASS)]
-                verdicts = [decide(each, monitor.for_each, state, one) for one in items]
+                verdicts = [decide(each, layout.tracked, state, one) for one in items]
                 answers[state] &= every(code, verdicts).select(1, 0, BYTE)
     code.give(finite[0].select(0, NOT_FINITE, INDEX))
     return code.compile()

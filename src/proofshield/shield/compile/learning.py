@@ -5,45 +5,55 @@ it reports moves only as far as that interval forces it to, and so never passes 
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from proofshield.dl import syntax as s
-from proofshield.shield.compile.balls import Ball
+from proofshield.shield.compile.balls import Ball, Interval
 from proofshield.shield.compile.evaluator import Evaluator
 from proofshield.shield.compile.layout import Layout
+from proofshield.shield.compile.narrowing import Box, narrowed
 from proofshield.shield.compile.native import FLAG, Value, every
+from proofshield.shield.compile.scope import Scope
+from proofshield.shield.derive.flows import without_flows
+from proofshield.shield.derive.formulas import after, symbols, variable
 
 _UNBOUNDED = 1e300
 """Stands for infinity, which JSON cannot hold."""
 _FAR = 2.0**20
 
 
-class Interval(NamedTuple):
-    low: Value
-    high: Value
-
-    @property
-    def is_bounded(self) -> Value:
-        return self.high - self.low < _UNBOUNDED / 2
-
-    def nearest_to(self, value: Value) -> Value:
-        return value.at_least(self.low).at_most(self.high)
-
-    def ball(self, reported: Value) -> Ball:
-        """Only the monitor of a lagging shield sees one without bounds, and then allows for any likely value."""
-        far = (abs(reported) + 1) * _FAR
-        low, high = (
-            self.is_bounded.select(end, Interval(reported - far, reported + far).nearest_to(end)) for end in self
-        )
-        return Ball.between(low, high)
-
-
 def intervals(layout: Layout, values: Value) -> dict[str, Interval]:
-    return {name: Interval(values[index], values[index + 1]) for name, index in layout.intervals.items()}
+    places = {name: layout.intervals[name] for name in layout.monitor.parameters}
+    return {name: Interval(values[index], values[index + 1]) for name, index in places.items()}
 
 
 def parameter_balls(layout: Layout, values: Value) -> dict[str, Ball]:
-    return {name: each.ball(values[layout.values[name]]) for name, each in intervals(layout, values).items()}
+    return {name: as_ball(each, values[layout.values[name]]) for name, each in intervals(layout, values).items()}
+
+
+def as_ball(interval: Interval, reported: Value) -> Ball:
+    """Only the monitor of a lagging shield sees one without bounds, and then allows for any likely value."""
+    far = (abs(reported) + 1) * _FAR
+    likely = Interval(reported - far, reported + far)
+    return Ball.between(*(_is_bounded(interval).select(end, likely.nearest_to(end)) for end in interval))
+
+
+def sharpened_readings(scope: Scope, balls: Mapping[str, Ball]) -> dict[str, Ball]:
+    """The inexact readings of `learn`, without the values that the estimates of the hidden constants rule out."""
+    layout, monitor = scope.layout, scope.layout.monitor
+    read = symbols(node for update in monitor.learn for node in update.nodes) & layout.measured
+    inexact = sorted(symbol for symbol in read if variable(symbol) in layout.variant.noisy)
+    if not inexact or not monitor.unknown_constants:
+        return {}
+    unready = {*layout.of_items, *map(after, monitor.parameters)}
+    facts = s.conjoin(
+        [without_flows(each.formula) for each in monitor.step if s.names(each.formula).isdisjoint(unready)]
+    )
+    as_read = {symbol: Interval(*scope.evaluator({}).ball(s.Var(symbol), 1).ends()) for symbol in inexact}
+    box: Box = scope.hidden_ranges() | as_read
+    for _ in range(2):
+        smaller, is_left = narrowed(facts, box, lambda unknowns: scope.evaluator({**balls, **unknowns}))
+        box = {name: Interval(*map(is_left.select, smaller[name], ends)) for name, ends in box.items()}
+    return {symbol: Ball.between(*box[symbol]) for symbol in inexact}
 
 
 def learn(evaluator: Evaluator, known: Mapping[str, Interval]) -> tuple[dict[str, Interval], Value]:
@@ -57,15 +67,19 @@ def learn(evaluator: Evaluator, known: Mapping[str, Interval]) -> tuple[dict[str
     for condition, terms in monitor.learn:
         results = {name: _enclose(term, evaluator, known) for name, term in terms.items()}
         # `if (t>0)` does guard a division by a reading of 0.
-        defined = every(code, [result.is_bounded for result in results.values()])
+        defined = every(code, [_is_bounded(result) for result in results.values()])
         applies = ~settled & (evaluator.possible(condition, exact=True) | (defined & evaluator.possible(condition)))
         for name, (low, high) in learned.items():
             new = results[name]
             hull = found.select(low.at_most(new.low), new.low), found.select(high.at_least(new.high), new.high)
             learned[name] = Interval(applies.select(hull[0], low), applies.select(hull[1], high))
         found, settled = found | applies, settled | evaluator.certain(condition, widths=1)
-    bounded = [] if evaluator.layout.variant.lagging else [interval.is_bounded for interval in learned.values()]
+    bounded = [] if evaluator.layout.variant.lagging else [_is_bounded(interval) for interval in learned.values()]
     return learned, every(code, [found, *bounded])
+
+
+def _is_bounded(interval: Interval) -> Value:
+    return interval.high - interval.low < _UNBOUNDED / 2
 
 
 def _enclose(term: s.Term, evaluator: Evaluator, known: Mapping[str, Interval]) -> Interval:
@@ -87,6 +101,6 @@ def _enclose(term: s.Term, evaluator: Evaluator, known: Mapping[str, Interval]) 
             low = low.at_least(_enclose(bound, evaluator, known).low).at_most(high)
         for bound in upper:
             high = high.at_most(_enclose(bound, evaluator, known).high).at_least(low)
-    inputs = [known[name].is_bounded for name in sorted(s.names(term) & known.keys())]
+    inputs = [_is_bounded(known[name]) for name in sorted(s.names(term) & known.keys())]
     bounded = every(code, [low > -_UNBOUNDED, high < _UNBOUNDED, *inputs])
     return Interval(bounded.select(low, -_UNBOUNDED), bounded.select(high, _UNBOUNDED))

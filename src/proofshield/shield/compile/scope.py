@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping
 
 from proofshield.dl import syntax as s
-from proofshield.shield.compile.balls import Ball
+from proofshield.shield.compile.balls import Ball, Interval
 from proofshield.shield.compile.evaluator import Evaluator
-from proofshield.shield.compile.layout import Layout
+from proofshield.shield.compile.layout import UNKNOWN_RANGE, Layout
 from proofshield.shield.compile.native import FLAG, INDEX, REALS, Code, Value, every
 from proofshield.shield.derive.formulas import without_items
 
@@ -40,13 +40,26 @@ class Scope:
         self, formula: s.Formula, balls: Mapping[str, Ball], decide: Callable[[Evaluator, s.Formula], Value]
     ) -> Value:
         """`decide` for each item if `formula` speaks of one, else once. With no item, all the rest of it must hold."""
-        if s.names(formula).isdisjoint(self.layout.items):
+        if not self.layout.is_about_items(formula):
             return decide(self.evaluator(balls), formula)
+        return self.for_items(
+            lambda item: decide(self.evaluator(balls, item), formula),
+            lambda: decide(self.evaluator(balls), without_items(formula, self.layout.of_items)),
+        )
+
+    def for_items(self, each: Callable[[Value], Value], if_none: Callable[[], Value]) -> Value:
         result = self.code.cells(1, FLAG)
-        result[0] = self._every(self.count, lambda item: decide(self.evaluator(balls, item), formula))
+        result[0] = self._every(self.count, each)
         with self.code.when(self.count.equals(0)):
-            result[0] = decide(self.evaluator(balls), without_items(formula, self.layout.items))
+            result[0] = if_none()
         return result[0]
+
+    def hidden_ranges(self) -> dict[str, Interval]:
+        """Where the hidden values that belong to no obstacle may lie, as far as earlier steps tell."""
+        layout, constants = self.layout, self.layout.monitor.unknown_constants
+        whole = Interval(*map(self.code.constant, UNKNOWN_RANGE))
+        kept = {name: Interval(*(self.values[layout.intervals[name] + end] for end in (0, 1))) for name in constants}
+        return dict.fromkeys(sorted(layout.hidden - layout.of_items), whole) | kept
 
     def refuse_unless_finite(self, readings: list[str], rows: int) -> None:
         code = self.code

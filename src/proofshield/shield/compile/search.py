@@ -30,7 +30,7 @@ def compile_search(layout: Layout, axes: Sequence[Axis]) -> Kernel:
     probe = _probe(layout, axes, code)
     ray = _ray(layout, len(axes), probe)
     point = scope.frame.offset(layout.point)
-    scope.refuse_unless_finite(layout.for_search, len(layout.monitor.for_each))
+    scope.refuse_unless_finite(layout.for_search, len(layout.tracked))
     with code.when(code.call(probe, *scope.common, code.constant(False, FLAG)) > 0):
         code.give(UNCHANGED)
     nearest = _nearest(layout, axes, probe, ray, for_fallback=False)

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from proofshield.dl import syntax as s
-from proofshield.dl.binding import free_variables
 from proofshield.dl.errors import ParseError
 from proofshield.dl.parser import parse_program
 from proofshield.dl.printer import show
 from proofshield.shield.derive.computable import computable_part, uncomputable
 from proofshield.shield.derive.elimination import arithmetic
+from proofshield.shield.derive.obstacles import faults_of_items
 from proofshield.shield.derive.parts import SKIP, Claim, Parts, assigned, choice, odes_of, sequence, steps_of
 from proofshield.shield.derive.roles import reshape
 from proofshield.shield.errors import OutsideContract, ShieldError, refuse
@@ -27,6 +27,7 @@ class Roles:
     for_each: tuple[str, ...] = ()
     fallback: str | None = None
     """A program that sets the actions."""
+    hidden: tuple[str, ...] = ()
 
     @classmethod
     def of(
@@ -34,13 +35,19 @@ class Roles:
         actions: Iterable[str | Mapping[str, float]] | None = None,
         for_each: Iterable[str] = (),
         fallback: str | None = None,
+        hidden: Iterable[str] = (),
     ) -> Self:
         """`actions` may be written as a wrapper takes them: with `1/u` for an axis, or as a table of choices."""
         rows = [actions] if isinstance(actions, str) else actions or ()
         names = (name for row in rows for name in (row if isinstance(row, Mapping) else [row]))
-        items = [for_each] if isinstance(for_each, str) else for_each
         axes = (str(name).replace(" ", "").removeprefix("1/") for name in names)
-        return cls(tuple(dict.fromkeys(axes)), tuple(dict.fromkeys(items)), fallback)
+        return cls(_names("actions", axes), _names("for_each", for_each), fallback, _names("hidden", hidden))
+
+
+def _names(role: str, names: Iterable[str]) -> tuple[str, ...]:
+    if not isinstance(names, Iterable | None):
+        raise ShieldError(f"{role} must be a list of the model's names, not {names!r:.60}")
+    return tuple(dict.fromkeys([names] if isinstance(names, str) else map(str, names or ())))
 
 
 def claim_of(entry: s.Entry, assumption: s.Formula = s.TRUE) -> Claim:
@@ -62,7 +69,8 @@ def split(entry: s.Entry, claim: Claim, roles: Roles) -> Parts:
     refuse(
         *uncomputable(claim.init, _unannotated(claim.loop.body), claim.safe),
         *(_unknown_actions(claim, roles.actions) if roles.actions or own else [_ask_for_actions(claim)]),
-        *_unknown_items(claim, roles.for_each),
+        *_unused(claim, "for_each", roles.for_each),
+        *_unused(claim, "hidden", roles.hidden),
     )
     if (
         own
@@ -79,7 +87,7 @@ def split(entry: s.Entry, claim: Claim, roles: Roles) -> Parts:
         )
     if roles.fallback is not None:
         parts = replace(parts, fallback=_read_fallback(roles.fallback, parts))
-    refuse(*_faults_of_learn(parts), *(fault for name in roles.for_each for fault in _faults_of_item(name, parts)))
+    refuse(*_faults_of_learn(parts), *faults_of_items(parts, roles.for_each))
     return replace(parts, invariant=computable_part(s.conjoin(claim.loop.invariants)))
 
 
@@ -137,9 +145,9 @@ def _unknown_actions(claim: Claim, actions: tuple[str, ...]) -> Iterator[Outside
         yield OutsideContract(f"actions names {name!r}, which the loop never assigns. The candidates are {candidates}")
 
 
-def _unknown_items(claim: Claim, items: tuple[str, ...]) -> Iterator[OutsideContract]:
-    for name in (name for name in items if name not in s.names(claim.formula)):
-        yield OutsideContract(f"for_each names {name!r}, which the model does not use")
+def _unused(claim: Claim, role: str, names: tuple[str, ...]) -> Iterator[OutsideContract]:
+    for name in (name for name in names if name not in s.names(claim.formula)):
+        yield OutsideContract(f"{role} names {name!r}, which the model does not use")
 
 
 def _read_fallback(text: str, parts: Parts) -> s.Program:
@@ -175,18 +183,3 @@ def _faults_of_learn(parts: Parts) -> Iterator[OutsideContract]:
         yield OutsideContract("learn must compute each parameter: it cannot hold `:=*` or an ODE", node)
     for name in sorted(s.written(parts.learn) & {*parts.actions, *parts.readings, *s.written(parts.plant)}):
         yield OutsideContract(f"{name} is assigned by learn, so ctrl and plant must not change it", parts.learn)
-
-
-def _faults_of_item(name: str, parts: Parts) -> Iterator[OutsideContract]:
-    """The theorem holds for many obstacles at once if no obstacle can change what a run does, only rule it out."""
-    programs = {"ctrl": parts.ctrl, "fallback": parts.fallback, "plant": parts.plant, "learn": parts.learn}
-    for title, program in programs.items():
-        settings = [node for node in s.walk(program) if isinstance(node, s.Assign) and node.name in parts.actions]
-        if name in s.written(program):
-            yield OutsideContract(f"{name} is in for_each, so {title} must not change it", program)
-        elif readers := [each for each in (settings if title == "ctrl" else [program]) if name in free_variables(each)]:
-            yield OutsideContract(
-                f"{name} is in for_each, but {title} depends on it. "
-                "Only the tests in ctrl, the invariants, init and safe may read it",
-                readers[0],
-            )

@@ -7,8 +7,8 @@ from itertools import islice, product
 from proofshield.dl import syntax as s
 from proofshield.dl.binding import rename
 from proofshield.dl.printer import show
-from proofshield.shield.derive.formulas import before, ghost, pieces, symbols, variable
-from proofshield.shield.derive.lemmas import can_run, is_proved, is_readily_proved, proof_of
+from proofshield.shield.derive.formulas import pieces, symbols, variable
+from proofshield.shield.derive.lemmas import can_run, is_proved, is_readily_proved, proof_of, recalling, remembering
 from proofshield.shield.derive.monitor import Monitor
 from proofshield.shield.derive.parts import choice, sequence
 from proofshield.shield.errors import OutsideContract
@@ -48,9 +48,8 @@ def find_fallback(
 
 
 def _is_always_allowed(fallback: s.Program, monitor: Monitor) -> bool:
-    earlier = {before(name): ghost(name, "old") for name in monitor.actions}
-    remember = [s.Assign(ghost(name, "old"), s.Var(name)) for name in monitor.actions]
-    allowed = s.Box(sequence([*remember, fallback]), rename(s.conjoin(monitor.guard), earlier))
+    steps = sequence([*map(remembering, monitor.actions), fallback])
+    allowed = s.Box(steps, recalling(monitor.actions, s.conjoin(monitor.guard)))
     return is_proved(monitor.parts.always(s.And((s.Diamond(fallback, s.TRUE), allowed))))
 
 

@@ -78,6 +78,10 @@ class FlowOrStop(s.Or):
     """A flow, and its exception for a stop. A message shows only the flow."""
 
 
+def without_stop(formula: s.Formula) -> s.Formula:
+    return formula.operands[0] if isinstance(formula, FlowOrStop) else formula
+
+
 def sources(rates: Mapping[str, s.Term], names: Iterable[str]) -> set[str]:
     """These variables, and all that bears on how they change."""
     found = set(names)
@@ -101,7 +105,7 @@ def independent_systems(rates: Mapping[str, s.Term], names: Iterable[str]) -> li
     return [subsystem(rates, group) for group in groups]
 
 
-def without_flows(node: s.Node) -> s.Node:
+def without_flows(node: s.N) -> s.N:
     if isinstance(node, Flow):
-        return s.TRUE
+        return s.TRUE  # type: ignore[return-value]
     return s.map_children(node, without_flows) if isinstance(node, s.And | s.Or) else node

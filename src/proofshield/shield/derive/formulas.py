@@ -84,8 +84,13 @@ def without_items(formula: s.Formula, items: Collection[str]) -> s.Formula:
             return left[0] if len(left) == 1 else node  # type: ignore[return-value]
         return node
 
+    def without_flows(node: s.Formula) -> s.Formula:
+        if isinstance(node, s.Predicate) and not s.names(node).isdisjoint(items):
+            return s.TRUE
+        return s.map_children(node, without_flows) if isinstance(node, s.And | s.Or) else node
+
     return map_comparisons(
-        formula, lambda each: rest if s.names(rest := passed_over(each)).isdisjoint(items) else s.TRUE
+        without_flows(formula), lambda each: rest if s.names(rest := passed_over(each)).isdisjoint(items) else s.TRUE
     )
 
 

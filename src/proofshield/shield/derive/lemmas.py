@@ -7,12 +7,12 @@ from dataclasses import replace
 from fractions import Fraction
 from functools import cache, lru_cache, partial
 from itertools import takewhile
-from typing import Any
 
 from proofshield.dl import syntax as s
 from proofshield.dl.binding import rename
-from proofshield.shield.derive.formulas import before, ghost, without_items, without_old
+from proofshield.shield.derive.formulas import before, ghost, without_old
 from proofshield.shield.derive.monitor import Monitor
+from proofshield.shield.derive.obstacles import alone
 from proofshield.shield.derive.parts import SKIP, Parts, choice, odes_of, sequence, steps_of
 from proofshield.shield.errors import OutsideContract
 from proofshield.verify.cache import remembered
@@ -67,9 +67,17 @@ def is_readily_proved(lemma: s.Formula) -> bool:
 
 def choosing(actions: Iterable[str], condition: s.Formula) -> s.Program:
     """The program that picks any action that meets a condition of the guard's kind."""
-    earlier = {before(name): ghost(name, "old") for name in actions}
-    steps = [step for name in actions for step in (s.Assign(earlier[before(name)], s.Var(name)), s.AssignAny(name))]
-    return s.Sequence((*steps, s.Test(rename(condition, earlier))))
+    steps = [step for name in actions for step in (remembering(name), s.AssignAny(name))]
+    return s.Sequence((*steps, s.Test(recalling(actions, condition))))
+
+
+def remembering(action: str) -> s.Program:
+    return s.Assign(ghost(action, "old"), s.Var(action))
+
+
+def recalling(actions: Iterable[str], condition: s.Formula) -> s.Formula:
+    """A condition of the guard's kind, for use after `remembering` the actions."""
+    return rename(condition, {before(name): ghost(name, "old") for name in actions})
 
 
 def confirm_reshaping(parts: Parts, hints: Iterable[s.Hint]) -> None:
@@ -103,12 +111,8 @@ def _opening(plant: s.Program) -> s.Program:
 
 def holds_without_items(parts: Parts, for_each: tuple[str, ...]) -> bool:
     """Whether what `safe` says of other things holds when there is no obstacle. Its proof may have rested on one."""
-
-    def reduced(node: s.Node) -> Any:
-        return without_items(node, for_each) if isinstance(node, s.Formula) else s.map_children(node, reduced)
-
-    left = {name: reduced(getattr(parts, name)) for name in ("init", "ctrl", "invariant", "safe", "sensing")}
-    return left["safe"] == s.TRUE or is_proved(replace(parts, **left).theorem())
+    left = alone(parts, for_each)
+    return left.safe == s.TRUE or is_proved(left.theorem())
 
 
 def always_has_an_action(

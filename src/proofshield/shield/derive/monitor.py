@@ -30,6 +30,9 @@ from proofshield.shield.derive.rest import allow_for, stops_in
 from proofshield.shield.derive.updates import Update, update
 from proofshield.shield.errors import OutsideContract
 
+INVARIANT = "the loop invariant"
+_NO_ARRIVALS = "that no obstacle appears, since the theorem is not proved from each state of its loop invariant,"
+
 
 class Condition(NamedTuple):
     source: str
@@ -55,12 +58,26 @@ class Monitor:
     held: tuple[str, ...]
     """Actions whose last value the model reads, so that the state gives it too."""
     for_each: tuple[str, ...]
+    hidden: tuple[str, ...]
+    """What nobody measures. It is neither among the `constants` nor `fixed`."""
     options: tuple[tuple[s.Formula, ...], ...]
     """What each way through `ctrl` requires. An action is allowed if it meets all of one."""
     fallback: Mapping[str, s.Term]
     learn: tuple[Update, ...]
     start: tuple[Condition, ...]
     step: tuple[Condition, ...]
+    arrival: tuple[Condition, ...]
+    """What an obstacle must meet that has appeared in a step."""
+
+    @cached_property
+    def moving(self) -> frozenset[str]:
+        """The variables that may have another value after a step, but for the agent's and the shield's."""
+        return frozenset({*s.written(self.parts.plant), *self.parts.readings})
+
+    @cached_property
+    def unknown_constants(self) -> tuple[str, ...]:
+        """The hidden variables that have one value for all steps and all obstacles."""
+        return tuple(sorted({*self.hidden} - s.written(self.parts.claim.loop) - {*self.for_each}))
 
     @property
     def guard(self) -> list[s.Formula]:
@@ -81,6 +98,7 @@ class Monitor:
     def bounds(self, symbol: str) -> tuple[list[s.Term], list[s.Term]]:
         """The lower and the upper bounds that `plant` sets for a value after the step, in terms of those before."""
         parts = (piece for source, formula, _ in self.step if source == "plant" for piece in pieces(formula))
+        parts = (part for part in parts if {*map(variable, s.names(part))}.isdisjoint(self.hidden + self.for_each))
         ordered = [
             (part.left, part.right) if part.op[0] == "<" else (part.right, part.left)
             for part in parts
@@ -107,19 +125,22 @@ class Monitor:
         def kept(ode: s.ODE) -> list[s.Formula]:
             return [formula for formula in self.invariants(ode) if show(formula) in proved.get(show(ode), ())]
 
-        return derive(self.parts, kept, self.constants, self.for_each)
+        return derive(self.parts, kept, self.constants, self.for_each, self.hidden)
 
     @cached_property
     def look_ahead(self) -> dict[str, s.Formula]:
         """For each computed action, when the next step keeps the invariant. Empty if that cannot be told."""
-        return look_ahead(self.parts, self.actions, {name for name, _ in self.computed}) if self.computed else {}
+        found = look_ahead(self.parts, self.actions, {name for name, _ in self.computed}) if self.computed else {}
+        return found if symbols(found.values()).isdisjoint(self.hidden) else {}
 
 
-def derive(parts: Parts, invariants: Invariants, declared: Iterable[str], for_each: tuple[str, ...]) -> Monitor:
+def derive(
+    parts: Parts, invariants: Invariants, declared: Iterable[str], for_each: tuple[str, ...], hidden: tuple[str, ...]
+) -> Monitor:
     """The monitors, given the differential invariants that the proof used, and the constants that are `declared`."""
     actions, readings = parts.actions, {*parts.readings}
     parameters, moving = tuple(sorted(s.written(parts.learn))), s.written(parts.plant) | readings
-    unwritten = s.names(parts.claim.formula) - s.written(parts.claim.loop) - {*for_each}
+    unwritten = s.names(parts.claim.formula) - s.written(parts.claim.loop) - {*for_each, *hidden}
     earlier = {name: s.Var(before(name)) for name in actions}
     sensed = {name: s.Var(after(name)) for name in moving}
     learned = {**sensed, **{name: s.Var(after(name)) for name in parameters}}
@@ -141,13 +162,22 @@ def derive(parts: Parts, invariants: Invariants, declared: Iterable[str], for_ea
     invariant = without_old(parts.invariant)
     remembered = symbols([*chain(*options), *fallback.values(), substitute(invariant, earlier)])
     held = tuple(name for name in actions if before(name) in remembered and name not in moving)
+    # What else is known of a hidden value narrows it down. For a measured one it was checked earlier.
+    known = [*s.conjuncts(parts.sensing), *parts.claim.steady_facts]
+    about_hidden = s.conjoin([part for part in known if not s.names(part).isdisjoint(hidden)])
+    afterwards = [
+        *conditions("what the model says of the readings", parts.sensing, learned, False),
+        *conditions("safe", parts.safe, learned, True),
+    ]
+    entry = conditions("what an obstacle that appears must meet", parts.init, learned, False)
     step = [
         *(Condition("plant", formula) for formula in plant),
         *(Condition("plant", s.Compare("=", s.Var(after(name)), s.Var(name))) for name in held),
         *conditions("what the model says of the readings", parts.sensing, learned, False),
-        *conditions("the loop invariant", invariant, earlier, False),
-        *conditions("the loop invariant", invariant, learned, False),
+        *conditions(INVARIANT, invariant, earlier, False),
+        *conditions(INVARIANT, invariant, learned, False),
         *conditions("safe", parts.safe, learned, True),
+        *conditions("what the model says of the hidden variables", about_hidden, earlier, False),
     ]
     return Monitor(
         parts=parts,
@@ -158,14 +188,16 @@ def derive(parts: Parts, invariants: Invariants, declared: Iterable[str], for_ea
         fixed=tuple(sorted(unwritten.difference(declared))),
         held=held,
         for_each=for_each,
+        hidden=hidden,
         options=options,
         fallback=fallback,
         learn=learn,
         start=(
-            *conditions("init", parts.init, earlier, True),
+            *conditions("init", parts.claim.init, earlier, True),
             *conditions("what the model says of the readings", parts.sensing, earlier, False),
         ),
         step=tuple(dict.fromkeys(step)),
+        arrival=(*entry, *afterwards) if parts.admits else (Condition(_NO_ARRIVALS, s.FALSE),),
     )
 
 

@@ -52,6 +52,8 @@ class Parts:
     """For a loop that had to be taken apart: each branch of `ctrl`, with the branch of `plant` that follows it."""
     rests: bool = False
     """Whether a vehicle may come to rest within a step, and stand for the rest of it."""
+    admits: bool = False
+    """Whether obstacles may appear. `init` is then what they must meet, which is less than the claim asks."""
 
     def theorem(self, *invariants: s.Formula) -> s.Formula:
         """The parts put together again. The checker tries the `invariants` together, then each alone."""

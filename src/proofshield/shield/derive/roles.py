@@ -35,6 +35,8 @@ def reshape(claim: Claim, body: s.Program, learn: s.Program, actions: tuple[str,
     ctrl, plant = (choice(programs) for programs in zip(*branches, strict=True))
     sensing = controls[0].sensing(sensed)  # It rests on statements that all turns share.
     used = symbols([ctrl, plant, sensing]) | lasting
+    # To choose an obstacle anew is to pick one of those that there are, unless the model says what its reading is.
+    picked = set(items) - s.names(sensing) - changed_by_events
     return Parts(
         claim,
         actions,
@@ -45,7 +47,7 @@ def reshape(claim: Claim, body: s.Program, learn: s.Program, actions: tuple[str,
         learn,
         s.TRUE,
         claim.safe,
-        readings=tuple(sorted(((sensed | changed_by_events) & used).difference(actions, items))),
+        readings=tuple(sorted(((sensed | changed_by_events) & used).difference(actions, picked))),
         sensing=sensing,
         branches=branches,
     )

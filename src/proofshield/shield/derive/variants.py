@@ -68,7 +68,8 @@ class Variant:
         if not any(self.varies(each) for each in computed):
             return []
         limits = (piece for piece in pieces(monitor.parts.safe) if isinstance(piece, s.Compare) and piece.op != "=")
-        return [piece for piece in limits if s.names(piece) <= s.names(monitor.parts.invariant) - {*monitor.actions}]
+        known = s.names(monitor.parts.invariant).difference(monitor.actions, monitor.hidden)
+        return [piece for piece in limits if s.names(piece) <= known]
 
     def _attainable(self, formulas: Iterable[s.Formula], otherwise: Callable[[Computed], s.Formula]) -> list[s.Formula]:
         return [attainable(formula, self.monitor.actions, self.monitor.for_each, otherwise) for formula in formulas]

@@ -1,0 +1,134 @@
+"""Variables that nobody measures. A step conforms if some value explains it. docs/real-world.md has the argument."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import NamedTuple
+
+from proofshield.dl import syntax as s
+from proofshield.dl.polynomial import ZERO, Polynomial
+from proofshield.shield.derive.formulas import (
+    cancelled,
+    gap,
+    is_after,
+    map_comparisons,
+    pieces,
+    symbols,
+    variable,
+    without_items,
+)
+from proofshield.shield.derive.monitor import Condition, Monitor
+from proofshield.shield.errors import OutsideContract
+
+
+@dataclass(frozen=True)
+class Explained(s.And):
+    """Some values of the hidden variables meet all the operands."""
+
+    hidden: frozenset[str] = field(kw_only=True)
+
+    @property
+    def unknowns(self) -> list[str]:
+        """What the step begins with comes first, since the rest follows from it."""
+        return sorted(hidden_in(self.operands, self.hidden), key=lambda symbol: (is_after(symbol), symbol))
+
+    @property
+    def quantified(self) -> s.Formula:
+        return reduce(lambda body, name: s.Exists(name, body), reversed(self.unknowns), s.conjoin(self.operands))
+
+    def alone(self, items: Collection[str]) -> "Explained":
+        """What is left with no obstacle."""
+        return replace(self, operands=tuple(without_items(each, items) for each in self.operands))
+
+
+def hidden_in(nodes: Iterable[s.Node], hidden: Collection[str]) -> set[str]:
+    return {symbol for symbol in symbols(nodes) if variable(symbol) in hidden}
+
+
+def faults_of_hidden(monitor: Monitor) -> Iterator[OutsideContract]:
+    """What the shield decides may rest only on what it is told."""
+    for name in (name for name in monitor.hidden if name in (*monitor.actions, *monitor.parameters)):
+        yield OutsideContract(f"{name} is hidden, but the {'agent' if name in monitor.actions else 'shield'} sets it")
+    readers: dict[str, Iterable[s.Node]] = {
+        "the guard": monitor.guard,
+        "the fallback": monitor.fallback.values(),
+        "learn": [node for update in monitor.learn for node in update.nodes],
+    }
+    for title, nodes in readers.items():
+        for name in sorted(set(map(variable, hidden_in(nodes, monitor.hidden))) - {*monitor.actions}):
+            yield OutsideContract(
+                f"{name} is hidden, but {title} reads it. Let it read a measurement of {name} or a bound on it"
+            )
+    if monitor.for_each and set(monitor.for_each) <= set(monitor.hidden):
+        yield OutsideContract("all of for_each is hidden, so nothing tells how many obstacles there are")
+
+
+def explained(conditions: Iterable[Condition], hidden: Collection[str]) -> list[Condition]:
+    """Conditions that share a hidden symbol become one, and come after those that have none."""
+    plain, groups = [], list[list[Condition]]()
+    for condition in conditions:
+        if not (unknowns := hidden_in([condition.formula], hidden)):
+            plain.append(condition)
+            continue
+        joined = [group for group in groups if unknowns & symbols(each.formula for each in group)]
+        groups = [group for group in groups if group not in joined]
+        groups.append([*(each for group in joined for each in group), condition])
+    for group in groups:
+        formulas = tuple(dict.fromkeys(each.formula for each in group))
+        plain.append(Condition(group[0].source, Explained(formulas, hidden=frozenset(hidden))))
+    return plain
+
+
+def by_cases(formula: s.Formula) -> s.Formula:
+    """With a case for each vehicle that moves on and each that comes to rest, in which its terms can be solved."""
+
+    def split(comparison: s.Compare) -> s.Formula:
+        stop = next((n for n in s.walk(comparison) if isinstance(n, s.Call) and n.name == "until_rest"), None)
+        if stop is None:
+            return comparison
+        time, speed, rate = stop.args
+        final = s.Arith("+", speed, s.Arith("*", rate, time))
+        moving = s.Or((s.Compare(">=", final, ZERO), s.Compare(">=", rate, ZERO)))
+        at_rest = _replaced(comparison, stop, s.Arith("/", s.Neg(speed), rate))
+        at_rest = s.Compare(comparison.op, cancelled(gap(at_rest)).term(), ZERO)
+        return s.Or(
+            (
+                s.And((split(_replaced(comparison, stop, time)), moving)),
+                s.And((s.Compare("<", final, ZERO), s.Compare("<", rate, ZERO), split(at_rest))),
+            )
+        )
+
+    return map_comparisons(formula, split)
+
+
+def _replaced(node: s.N, old: s.Term, new: s.Term) -> s.N:
+    return new if node == old else s.map_children(node, lambda child: _replaced(child, old, new))  # type: ignore[return-value]
+
+
+class Measurement(NamedTuple):
+    """`factor * constant <= term` holds in each step, for a hidden constant."""
+
+    constant: str
+    factor: s.Term
+    term: s.Term
+    gains: tuple[tuple[str, s.Term], ...]
+    """For each noisy reading after the step, how much of its noise is in the term."""
+
+
+def measurements(monitor: Monitor, given: Collection[str], noisy: Collection[str]) -> Iterator[Measurement]:
+    """The bounds on a hidden constant into which noise enters with a constant gain, so that it averages out."""
+    steady = set(given).difference(monitor.parameters)
+    found = (piece for each in monitor.step for piece in pieces(each.formula) if isinstance(piece, s.Compare))
+    for comparison in dict.fromkeys(found):
+        if comparison.op == "!=" or not set(map(variable, s.names(comparison))).isdisjoint(monitor.for_each):
+            continue
+        readings = sorted(name for name in s.names(comparison) if is_after(name) and variable(name) in noisy)
+        for sign in {"<": [1], ">": [-1], "=": [1, -1]}[comparison.op[0]]:
+            excess = gap(comparison) * Polynomial.number(sign)
+            for constant in (name for name in monitor.unknown_constants if readings and name in s.names(comparison)):
+                names = [constant, *readings]
+                factors, rest = excess.divide([Polynomial.of(s.Var(name)) for name in names])
+                factor, *gains = (each.term() for each in factors)
+                if all(factors) and symbols([factor, *gains]) <= steady and s.names(rest.term()).isdisjoint(names):
+                    term = (factors[0] * Polynomial.of(s.Var(constant)) - excess).term()
+                    yield Measurement(constant, factor, term, tuple(zip(readings, gains, strict=True)))

@@ -1,0 +1,96 @@
+"""Gaussian noise as error bounds that all hold together, within a risk. docs/real-world.md has the argument."""
+
+import math
+from dataclasses import dataclass, field
+from statistics import NormalDist
+
+DEFAULT_RISK = 1e-6
+OUTLIER = 3.0
+"""How many standard deviations a reading must be off to count as a sign of too much noise."""
+_OUTLIER_RATE = 2 * NormalDist().cdf(-OUTLIER)
+_ODDS = 8.0
+"""How many times as often as declared the alarm suspects such readings to come."""
+_FALSE_ALARM = 1e-9
+_GROWTH = 1.1
+"""A mean is used again once its number of readings has grown by this factor."""
+
+
+@dataclass
+class Budget:
+    """Half of the risk goes to single readings, and half to means. Each half is dealt out as 1/2, 1/6, 1/12, ..."""
+
+    risk: float
+    share: float = 1.0
+    """How much of each later portion is this shield's. The rest belongs to others that serve the same run."""
+    spent: float = 0.0
+    readings: int = 0
+    means: int = 0
+
+    def spend_on_readings(self, count: int) -> float:
+        """How many standard deviations bound these readings. Each doubling of their number takes one portion."""
+        self.readings += count
+        self.spent += count * self._per_reading
+        return self.width
+
+    def spend_on_a_mean(self) -> float:
+        """How many of its own standard deviations bound a mean on one side."""
+        self.means += 1
+        self.spent += self._portion(self.means)
+        return -NormalDist().inv_cdf(self._portion(self.means))
+
+    @property
+    def width(self) -> float:
+        return -NormalDist().inv_cdf(self._per_reading / 2)
+
+    @property
+    def _per_reading(self) -> float:
+        doublings = self.readings.bit_length() or 1
+        return self._portion(doublings) / (1 << doublings - 1)
+
+    def _portion(self, number: int) -> float:
+        return self.risk * self.share / 2 / (number * (number + 1))
+
+
+@dataclass
+class Mean:
+    """Of the upper bounds on one quantity, each but for its noise."""
+
+    count: int = 0
+    total: float = 0.0
+    used_at: int = 0
+
+    def add(self, bound: float) -> bool:
+        """Returns whether it is time to use the mean again."""
+        self.count += 1
+        self.total = math.nextafter(self.total + bound, math.inf)
+        if is_due := self.count >= self.used_at * _GROWTH:
+            self.used_at = self.count
+        return is_due
+
+
+@dataclass
+class NoiseAlarm:
+    """Page's test for steps that only outliers explain. It takes every other step, so no two share a reading."""
+
+    steps: int = 0
+    evidence: float = 0.0
+
+    def is_due(self) -> bool:
+        self.steps += 1
+        return self.steps % 2 == 1
+
+    def rings(self, needed_outliers: bool, readings: int) -> bool:
+        chance = 1 - (1 - _OUTLIER_RATE) ** readings
+        self.evidence = max(0.0, self.evidence + needed_outliers * math.log(_ODDS) - math.log1p(chance * (_ODDS - 1)))
+        if rings := self.evidence > math.log(self.steps * (self.steps + 1) / _FALSE_ALARM):
+            self.evidence = 0.0
+        return rings
+
+
+@dataclass
+class Noise:
+    """All that a shield keeps about its noisy readings."""
+
+    budget: Budget
+    alarm: NoiseAlarm = field(default_factory=NoiseAlarm)
+    means: dict[str, Mean] = field(default_factory=dict)

@@ -1,0 +1,158 @@
+"""The obstacles of one step, and which of those after it is which of those before."""
+
+from collections.abc import Callable, Hashable, Iterator
+from ctypes import c_int64, c_void_p
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from proofshield.shield.engine import Engine
+from proofshield.shield.errors import ShieldError
+from proofshield.shield.readers import Numbers, look_up
+
+Doubles = NDArray[np.float64]
+Judge = Callable[[Doubles], bool]
+"""Takes the column of one obstacle."""
+IDS = "obstacle_ids"
+_NEIGHBOURS = 8
+"""How many of the nearest obstacles may be tried as the one that an obstacle was."""
+
+
+def as_arguments(items: Doubles) -> tuple[c_void_p, c_int64]:
+    return c_void_p(items.ctypes.data), c_int64(items.shape[1])
+
+
+class Tracker:
+    """`items` has a column for each obstacle before the step. While none comes or goes, it also has them after it."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine, layout = engine, engine.layout
+        self._names, self._names_after, self._size = layout.tracked, layout.tracked + layout.chosen, len(layout.tracked)
+        self._ids: list[Hashable] | None = None
+        self._ids_after: list[Hashable] | None = None
+        self.unaligned: Doubles | None = None
+        """The rows after the step, if they are known not to be those of the same obstacles in the same order."""
+        self._resize(1)
+
+    @property
+    def after(self) -> Doubles:
+        return self.items[self._size :] if self.unaligned is None else self.unaligned
+
+    @property
+    def has_ids(self) -> bool:
+        return self._ids is not None and self._ids_after is not None
+
+    def load(self, state: Numbers) -> None:
+        if not _copy(state, self._rows):
+            self._begin_with(self._read(state, self._names))
+        self._ids = self._read_ids(state, self.items.shape[1]) if _has_ids(state) else None
+
+    def load_after(self, state: Numbers) -> None:
+        rows = None if _copy(state, self._rows_after) else self._read(state, self._names_after)
+        if rows is not None and rows.shape[1] == self.items.shape[1]:
+            self.items[self._size :], rows = rows, None
+        self.unaligned = rows
+        self._ids_after = self._read_ids(state, self.after.shape[1]) if _has_ids(state) else None
+        if self._ids != self._ids_after and self.has_ids:
+            self.unaligned = self.after.copy()
+
+    def move_on(self) -> None:
+        """Make the obstacles after the step those before the next."""
+        if self.unaligned is None:
+            self._before[:] = self._after
+        else:
+            self._begin_with(self.unaligned[: self._size])
+        self._ids = self._ids_after
+
+    def origins(self, explains: Judge) -> list[int | None]:
+        """For each obstacle after the step, which one it was. None if no earlier one explains it."""
+        if self._ids is not None and self._ids_after is not None:
+            places = {name: place for place, name in enumerate(self._ids)}
+            return [places.get(name) for name in self._ids_after]
+        found: list[int | None] = []
+        count, shift = self.items.shape[1], 0
+        for place in range(self.after.shape[1]):
+            in_order = (each for each in (place + shift, place + shift + 1) if 0 <= each < count)
+            candidates = chain(in_order, self._nearest(place, np.arange(count)))
+            origin = next((each for each in candidates if explains(self.columns([each], [place]))), None)
+            found.append(origin)
+            shift = shift if origin is None else origin - place
+        return found
+
+    def with_lookalikes(self, origins: list[int | None], resembles: Judge) -> list[int | None]:
+        """One that seems to have appeared is taken for one that seems to have left, if it resembles that one."""
+        gone = np.setdiff1d(np.arange(self.items.shape[1]), [each for each in origins if each is not None])
+
+        def lookalike(place: int) -> int | None:
+            return next((each for each in self._nearest(place, gone) if resembles(self.columns([each], [place]))), None)
+
+        return [lookalike(place) if origin is None else origin for place, origin in enumerate(origins)]
+
+    def columns(self, origins: list[int] | None, places: list[int]) -> Doubles:
+        """For these obstacles after the step. With no `origins`, each is taken to have been as it is now."""
+        before = self.after[: self._size, places] if origins is None else self.items[: self._size, origins]
+        return np.ascontiguousarray(np.concatenate([before, self.after[:, places]]))
+
+    def contents(self) -> tuple[Any, ...]:
+        return self.items, self._ids
+
+    def restore(self, items: Doubles, ids: list[Hashable] | None = None) -> None:
+        self._resize(items.shape[1])
+        self.items[...], self._ids = items, ids
+
+    def _nearest(self, place: int, among: NDArray[np.intp]) -> Iterator[int]:
+        offsets = abs(self.items[: self._size, among] - self.after[: self._size, place, None])
+        yield from among[np.argsort(offsets.sum(0), stable=True)[:_NEIGHBOURS]].tolist()
+
+    def _begin_with(self, rows: Doubles) -> None:
+        self._resize(rows.shape[1])
+        self.items[: self._size] = rows
+
+    def _resize(self, count: int) -> None:
+        self.items = np.zeros((self._size + len(self._names_after), count))
+        self.arguments = as_arguments(self.items)
+        rows = list(zip(self._names + self._names_after, self.items, strict=True))
+        self._rows, self._rows_after = rows[: self._size], rows[self._size :]
+        numbers, length = self.items.reshape(-1), self._size * count
+        self._before, self._after = numbers[:length].data, numbers[length : 2 * length].data
+
+    def _read(self, state: Numbers, names: list[str]) -> Doubles:
+        arrays = [np.atleast_1d(look_up(state, name, "the state")) for name in names]
+        if any(array.ndim > 1 for array in arrays):
+            raise ShieldError(f"{', '.join(names)} must be flat arrays, with one number for each item")
+        self._engine.count_items({name: array.size for name, array in zip(names, arrays, strict=True)})
+        return np.array(arrays, float)
+
+    def _read_ids(self, state: Numbers, count: int) -> list[Hashable]:
+        given = state[IDS]
+        try:
+            ids = given.tolist() if isinstance(given, np.ndarray) else list(given)
+            if len(ids) == count and (ids == self._ids or len(set(ids)) == count):
+                return ids
+        except TypeError:
+            pass
+        raise ShieldError(
+            f"{IDS} must give each of the {count} obstacles a number or name of its own, not {given!r:.60}"
+        )
+
+
+def _has_ids(state: Numbers) -> bool:
+    try:
+        return IDS in state
+    except TypeError:  # A NumPy record.
+        return False
+
+
+def _copy(state: Numbers, rows: list[tuple[str, Doubles]]) -> bool:
+    """The quick way, for arrays of numbers of the same length as last time."""
+    try:
+        for name, row in rows:
+            array = state[name]
+            if array.shape != row.shape or array.dtype.kind != "f":
+                return False
+            row[...] = array
+    except (LookupError, AttributeError, TypeError):
+        return False
+    return True
