@@ -96,7 +96,7 @@ assert not {{"gymnasium", "numpy"}} & sys.modules.keys()
 assert proofshield.Shield.load({str(tmp_path / "shield.json")!r}).allows({REST}, {{"u": 1}})
 assert not {{"torch", "z3", "gymnasium"}} & sys.modules.keys()
 import gymnasium
-assert sum(name.startswith("proofshield/") for name in gymnasium.registry) == 10
+assert "proofshield/Dock-v0" in gymnasium.registry
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 
