@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import sys
 import tempfile
 import time
@@ -96,8 +97,9 @@ class _Runner:
 
         inputs = json.dumps([settings, proof, pretraining and pretraining.config], sort_keys=True)
         fingerprint = hashlib.sha256(inputs.encode()).hexdigest()
+        callbacks = {"report": report, "note": logging.getLogger("proofshield").warning}
         job = Job.from_settings(
-            settings, self.seed, directory, device=settings["device"], fingerprint=fingerprint, report=report
+            settings, self.seed, directory, device=settings["device"], fingerprint=fingerprint, **callbacks
         )
         if not self.resume:
             job.checkpoint.path.unlink(missing_ok=True)

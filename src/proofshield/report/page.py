@@ -13,6 +13,8 @@ from proofshield.report.papers.tables import paper_tables
 from proofshield.report.study import Study, method_of_run, shown_method
 from proofshield.report.tables import make_tables
 
+_ANIMATION = "Episodes of evaluation, redrawn from the runs' records."
+
 
 def render_report(study: Study, proofs: Iterable[Path], index: Path, animations: Iterable[Path]) -> str:
     figures = [
@@ -24,8 +26,7 @@ def render_report(study: Study, proofs: Iterable[Path], index: Path, animations:
         for entry in json.loads(index.read_text())
     ]
     figures += [
-        {"task": path.stem, "source": _embed(path), "caption": "The agent behind its safeguard.", "published": None}
-        for path in animations
+        {"task": path.stem, "source": _embed(path), "caption": _ANIMATION, "published": None} for path in animations
     ]
     tables = make_tables(study, proofs)
     template = Path(__file__).with_name("page.html.jinja").read_text(encoding="utf-8")

@@ -64,7 +64,10 @@ class Traced(Wrapper):
         return observation, reward, terminated, truncated, info
 
     def trace(self, action_names: Any = None) -> dict[str, Any]:
-        """The episode as JSON. Step `i` leads from state `i` to state `i + 1`. Actions are those that were executed."""
+        """The episode as JSON. Step `i` leads from state `i` to state `i + 1`.
+
+        Actions are those that were executed, with every digit, so that the episode can be replayed.
+        """
         space, size = self.action_space, len(self._actions[0])
         is_named = action_names and len(action_names) == size and all(isinstance(name, str) for name in action_names)
         names = action_names if is_named else _axes("action", size)
@@ -72,7 +75,7 @@ class Traced(Wrapper):
         kept = [name for name in self._states[0] if all(name in state for state in self._states)][:TRACED_NUMBERS]
         return {
             "state": {name: [_rounded(state[name]) for state in self._states] for name in kept},
-            "action": {name: [_rounded(row[axis]) for row in self._actions] for axis, name in enumerate(names)},
+            "action": {name: [_finite(row[axis]) for row in self._actions] for axis, name in enumerate(names)},
             "bounds": {name: list(map(_rounded, pair)) for name, pair in zip(names, limits, strict=False)},
             "intervened": self._intervened,
             "crashed": self._crash_step is not None,
@@ -94,4 +97,8 @@ def _axes(name: str, size: int) -> list[str]:
 
 
 def _rounded(number: float) -> float | None:
-    return float(f"{number:.{_DIGITS}g}") if math.isfinite(number) else None
+    return _finite(float(f"{number:.{_DIGITS}g}"))
+
+
+def _finite(number: float) -> float | None:
+    return number if math.isfinite(number) else None
