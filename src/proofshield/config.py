@@ -87,7 +87,9 @@ class Task(Settings):
     crabs: CrabsSettings = CrabsSettings()
     """How CRABS learns its model, its certificate and its actor."""
     animate: bool = False
-    """Whether to render the first `crabs` run as a GIF. The environment must be able to draw a given state."""
+    """Whether to render a GIF. It shows the first `crabs` run at several epochs, for which the environment must be able
+    to draw a given state. Without one, it replays an episode of each method's first seed, for which the environment
+    must repeat an episode from its seed and actions."""
 
     @property
     def chosen_methods(self) -> list[str]:

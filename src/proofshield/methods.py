@@ -42,8 +42,8 @@ class Method:
     A task that lists no `methods` runs a variant only if it has those."""
     figures: tuple[str, ...] = ()
     """The figures that its runs get, beside the learning curves."""
-    animated: bool = False
-    """Whether a task with `animate` gets a GIF of its first run."""
+    animation: Literal["epochs", "episodes"] | None = None
+    """What a task with `animate` shows of its first run: several epochs, or else an episode beside other methods'."""
     runs_on_gpu: bool = True
     gains_from_gpu: Callable[["Task"], bool] = field(default=lambda task: False, compare=False)
     """Whether `device: auto` takes a GPU for it."""
@@ -95,6 +95,7 @@ def _unprotected(name: str, label: str, description: str, **options: Any) -> tup
         "proofshield.ljsl.unshielded:train",
         ("ljsl",),
         figures=("scenes", "violations"),
+        animation="episodes",
         gains_from_gpu=_has_large_networks,
         **options,
     )
@@ -136,6 +137,7 @@ SHIELDED = Method(
     ("ljsl", "shield"),
     "monitor",
     figures=("limits", "scenes", "violations"),
+    animation="episodes",
     gains_from_gpu=_has_large_networks,
 )
 """Stands for each of a task's `shields`, under that shield's name."""
@@ -165,7 +167,7 @@ METHODS = (
         "CRABS",
         "Learns behind a learned certificate for a backup policy.",
         figures=("regions",),
-        animated=True,
+        animation="epochs",
         controller_trainer="proofshield.crabs.rehearsal.training:train",
     ),
     _crabs(

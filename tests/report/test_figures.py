@@ -1,12 +1,16 @@
+import gymnasium as gym
 import pytest
 from PIL import Image
 
+from proofshield.errors import ProofshieldError
 from proofshield.methods import METHODS
 from proofshield.report.animations import animate
 from proofshield.report.certificate_figures import certified_regions, pretraining_violations
 from proofshield.report.episodes import episodes_over_time
 from proofshield.report.style import colours
 from proofshield.results.record import Outcome, Run
+from proofshield.training.crashes import Counted, Counts
+from proofshield.training.episodes import Traced
 
 
 def make_run(task="tilt", seed=0, epochs=15):
@@ -112,3 +116,23 @@ def test_an_episode_of_the_first_release_is_shown_without_its_actions():
 def test_no_two_methods_of_a_task_share_a_colour():
     names = [*{method.name for method in METHODS}, "jsl", "other"]
     assert len({colours(names)[name] for name in names}) == len(names)
+
+
+def played(method, actions):
+    env = Traced(Counted(gym.make("proofshield/Traffic-v0"), Counts()))
+    env.reset(seed=3)
+    any(env.step(action)[2] for action in actions)
+    traces = {"episodes": [env.trace() | {"seed": 3}]}
+    outcome = Outcome(steps=1, episodes=1, crashes=0, curve=[], traces=traces)
+    config = {"env": "proofshield/Traffic-v0", "ljsl": {}}
+    return Run(task="traffic", method=method, seed=0, seconds=1, outcome=outcome, config=config)
+
+
+def test_episodes_are_replayed_side_by_side_or_not_at_all(tmp_path):
+    short, long = played("sac", [4, 3]), played("ljsl", [0, 1, 2, 4])
+    animate(short, tmp_path / "agents.gif", long)
+    with Image.open(tmp_path / "agents.gif") as gif:
+        assert (gif.size, gif.n_frames) == ((560, 210), 5)
+    long.outcome.traces["episodes"][0]["action"]["action"][0] = 4
+    with pytest.raises(ProofshieldError, match="must repeat an episode"):
+        animate(long, tmp_path / "agents.gif")

@@ -1,4 +1,4 @@
-"""Render a CRABS agent at several epochs."""
+"""Render a task's agents."""
 
 from proofshield.pipeline.work import Work
 from proofshield.report.animations import animate
@@ -6,4 +6,5 @@ from proofshield.results.record import Run
 
 
 def main(work: Work) -> None:
-    animate(Run.load(*work.inputs["record"]), work.output)
+    first, *others = map(Run.load, work.inputs["record"])
+    animate(first, work.output, *others)

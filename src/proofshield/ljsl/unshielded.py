@@ -87,7 +87,7 @@ class Unshielded(Training):
         traced, self.episodes, played = Traced(env), [], []
         for seed in seeds[:_TRACED_EPISODES]:
             played.append(play(flattened(traced), self.learner.act, seed))
-            self.episodes.append(traced.trace(self.action_names) | {"scene": _scene(env.unwrapped, seed)})
+            self.episodes.append(traced.trace(self.action_names) | {"seed": seed, "scene": _scene(env.unwrapped, seed)})
         played += [play(flattened(env), self.learner.act, seed) for seed in seeds[_TRACED_EPISODES:]]
         row = {"return": fmean(episode.total_reward for episode in played)}
         if all("is_success" in episode.last_info for episode in played):

@@ -27,10 +27,15 @@ class _Planner:
         self._config = config
         self._image = image and file_digest(image)
         self.steps: dict[str, Step] = {}
+        self._animated: dict[str, dict[str, list[str]]] = {}
+        """For each task and kind of animation, the first run of each method."""
         seeds: dict[tuple[str, str], list[int]] = {}
         for task, method, seed in config.runs():
             seeds.setdefault((task, method), []).append(seed)
         runs = [run for (task, method), group in seeds.items() for run in self._add_runs(task, method, group)]
+        for task, kinds in self._animated.items():
+            shown = {"record": kinds.get("epochs") or kinds["episodes"]}
+            self._add("animate", ANIMATION.format(task=task), f"{task} animation", {}, shown)
 
         records = [*runs, *self._outputs(methods.PRETRAINING.stage)]
         evidence = {"records": records, "proofs": self._outputs("check_proof")}
@@ -53,9 +58,8 @@ class _Planner:
                 _, prerequisite = self._add_training(methods.PRETRAINING, output, first_settings, seed, None).outputs
             output = RUN.format(task=task_name, method=method_name, seed=seed)
             runs.append(self._add_training(method, output, settings, seed, prerequisite).output)
-        if task.animate and method.animated:
-            output = ANIMATION.format(task=task_name)
-            self._add("animate", output, f"{task_name} animation", {}, {"record": runs[:1]})
+        if task.animate and method.animation:
+            self._animated.setdefault(task_name, {}).setdefault(method.animation, []).append(runs[0])
         return runs
 
     def _settings(self, task_name: str, method: methods.Method) -> dict[str, Any]:
