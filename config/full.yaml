@@ -7,6 +7,9 @@ tasks:
   goal10: {}
   pointmess: {}
   weak-brake: {}
+  traffic: {animate: true}
+  crowd: {animate: true}
+  slope: {animate: true}
   dock: {methods: [sac, sac-lagrangian, jsl, ljsl, crabs]}
   upright: {animate: true}
   tilt: {animate: true, more_seeds: {crabs: [3, 4, 5, 6, 7, 8, 9, 10, 11, 12]}}
