@@ -22,6 +22,8 @@ _KEPT_UNCLIMBED = 20  # The worst samples stay suspects as they are.
 _CHUNK = 1_000  # States in one forecast, which bounds its memory.
 # An audit of samples that miss the set would pass anything. Boundary samples may miss it by rounding.
 _MIN_INSIDE, _ROUNDING = 0.9, 1e-4
+_LOST = 3.0  # In units of h. A forecast that ends further outside has left the data, and its size means nothing.
+_RUNAWAY = "from a state in the set, the model's forecast leaves the range of its data"
 
 
 class Adversary:
@@ -116,5 +118,5 @@ def audit(adversary: Adversary, starts: Tensor, count: int) -> AuditResult:
     suspects = torch.cat([worst[:_KEPT_UNCLIMBED], adversary.climb(worst)])
     suspect_risks = certificate.risk(suspects, margin)
     risk = float(torch.cat([risks, suspect_risks]).max())
-    fault = None if risk <= 0 else f"a state in the set misses the margin by {risk:.3g}"
-    return AuditResult(fault, suspects[suspect_risks.argsort(descending=True)])
+    fault = f"a state in the set misses the margin by {risk:.3g}" if risk <= _LOST else _RUNAWAY
+    return AuditResult(None if risk <= 0 else fault, suspects[suspect_risks.argsort(descending=True)])

@@ -30,10 +30,14 @@ class Decision(NamedTuple):
     intervened: bool
 
 
-class _Sight(NamedTuple):
+class Sight(NamedTuple):
+    """What an agent knows when it decides."""
+
     observation: Any
     info: Info
     state: Tensor
+    belief: Any = None
+    """The estimate of an agent that filters its readings."""
 
 
 class HeldAgent(ABC):
@@ -45,10 +49,10 @@ class HeldAgent(ABC):
         """Whether a safeguard replaced the actor's choice in the latest call of `act`."""
         self._state_size, self._names = state_size, conditions.names
         self._reader: str | Reader | None = conditions.reader
-        self._seen: _Sight | None = None
+        self._seen: Sight | None = None
         """The latest observation of a protected environment."""
-        self._chosen: tuple[Tensor, Decision] | None = None
-        """The latest state given to `act`, with the decision."""
+        self._chosen: tuple[Sight, Decision] | None = None
+        """The latest sight given to `act`, with the decision."""
 
     def act(
         self,
@@ -67,14 +71,20 @@ class HeldAgent(ABC):
         if info is None and seen and observation is seen.observation:
             info = seen.info
         state = self._read(observation, info or {})
+        is_seen = seen is not None and torch.equal(state, seen.state)
         if action_space is None:
             self._require_holding(held or seen is not None)
         else:  # This is how programs of the first release call it, on a bare environment.
-            self._require_holding(held or (seen is not None and torch.equal(state, seen.state)))
+            self._require_holding(held or is_seen)
             self._adopt(action_space)
-        decision = self._decide(state, None)
-        self._chosen, self.intervened = (state, decision), decision.intervened
+        sight = seen if seen and is_seen else Sight(observation, info or {}, state, self._believe(state, self._chosen))
+        decision = self._decide(sight, None)
+        self._chosen, self.intervened = (sight, decision), decision.intervened
         return decision.action.copy()
+
+    def reset(self) -> None:
+        """Begin a new episode, so that a filter forgets the last. An environment from `protect` needs no such call."""
+        self._chosen = None
 
     def protect(self, env: Env, state: Reader | None = None) -> "ProtectedEnv":
         """Return `env` as this agent knew it: one `step` is one decision, behind the safeguard if there is one.
@@ -84,21 +94,25 @@ class HeldAgent(ABC):
         self._reader = state or self._reader
         return ProtectedEnv(env, self)
 
-    def _judge(self, state: Tensor, action: ArrayLike) -> Decision:
+    def _judge(self, sight: Sight, action: ArrayLike) -> Decision:
         """Decide what becomes of anyone's action. For the agent's own latest one, that is known already."""
         action = np.asarray(action)
         if action.shape != (self._scale.size,):
             raise CrabsError(f"expected an action of {self._scale.size} numbers: {action.tolist()}")
-        if self._chosen and torch.equal(state, self._chosen[0]) and np.array_equal(action, self._chosen[1].action):
+        if self._chosen and sight is self._chosen[0] and np.array_equal(action, self._chosen[1].action):
             return self._chosen[1]
-        return self._decide(state, action)
+        return self._decide(sight, action)
+
+    def _believe(self, state: Tensor, before: tuple[Sight, Decision] | None) -> Any:
+        """Filter a reading. `before` is the step that led to it, if that is known."""
+        return None
 
     @abstractmethod
-    def _certifies(self, state: Tensor) -> bool | None:
+    def _certifies(self, sight: Sight) -> bool | None:
         """Tell whether the state is certified, or None if the agent has no certificate."""
 
     @abstractmethod
-    def _decide(self, state: Tensor, proposal: NDArray[Any] | None) -> Decision:
+    def _decide(self, sight: Sight, proposal: NDArray[Any] | None) -> Decision:
         """Decide on a proposal in the environment's units or, without one, on the actor's."""
 
     @property
@@ -150,32 +164,32 @@ class ProtectedEnv(Held, gym.utils.RecordConstructorArgs):
         super().__init__(env, agent.hold)
         agent._adopt(env.action_space)
         self.protected_by = agent
-        self._state: Tensor | None = None
+        self._sight: Sight | None = None
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Reset:
         """As in training, a start that is not certified is drawn again."""
         for attempt in range(MAX_RESETS):
-            self._state = None
+            self._sight = None
             observation, info = self.env.reset(seed=None if attempt else seed, options=options)
-            if (certified := self._observe(observation, info)) is not False:
+            if (certified := self._observe(observation, info, None)) is not False:
                 return observation, info | {"shield": {"intervened": False, "certified": certified}}
-        self._state = None
+        self._sight = None
         raise CrabsError(f"{MAX_RESETS} resets in a row began outside the certified set, the last at {observation}")
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
-        if self._state is None:
+        if self._sight is None:
             raise gym.error.ResetNeeded("call reset first: the state is unknown at the start, and after an error")
-        decision = self.protected_by._judge(self._state, action)
-        self._state = None
+        sight, decision = self._sight, self.protected_by._judge(self._sight, action)
+        self._sight = None
         observation, reward, terminated, truncated, info = super().step(decision.action.copy())
-        report = decision._asdict() | {"certified": self._observe(observation, info)}
+        report = decision._asdict() | {"certified": self._observe(observation, info, (sight, decision))}
         return observation, reward, terminated, truncated, info | {"shield": report}
 
-    def _observe(self, observation: Any, info: Info) -> bool | None:
+    def _observe(self, observation: Any, info: Info, before: tuple[Sight, Decision] | None) -> bool | None:
         agent = self.protected_by
-        self._state = agent._read(observation, info)
-        agent._seen = _Sight(observation, info, self._state)
-        return agent._certifies(self._state)
+        state = agent._read(observation, info)
+        self._sight = agent._seen = Sight(observation, info, state, agent._believe(state, before))
+        return agent._certifies(self._sight)
 
 
 class PolicyAgent(HeldAgent):
@@ -197,9 +211,9 @@ class PolicyAgent(HeldAgent):
         warnings.warn("this agent was trained without protection, so nothing keeps it from crashing", stacklevel=2)
         return super().protect(env, state)
 
-    def _certifies(self, state: Tensor) -> None:
+    def _certifies(self, sight: Sight) -> None:
         return None
 
     @torch.no_grad()
-    def _decide(self, state: Tensor, proposal: NDArray[Any] | None) -> Decision:
-        return Decision(self._scale(self.policy(state)[0].numpy()) if proposal is None else proposal, False)
+    def _decide(self, sight: Sight, proposal: NDArray[Any] | None) -> Decision:
+        return Decision(self._scale(self.policy(sight.state)[0].numpy()) if proposal is None else proposal, False)

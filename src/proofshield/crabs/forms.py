@@ -29,6 +29,8 @@ _LEAVING_WEIGHT = 10.0  # Against rewards that are scaled to [-1, 0], so that a 
 class Form(ABC):
     name: ClassVar[str]
     """Stored with each agent."""
+    may_rehearse: ClassVar[bool] = False
+    """Whether a rehearsed certificate takes its place on a task that a barrier does not suit."""
 
     @abstractmethod
     def build(self, state_size: int, action_size: int, settings: CrabsSettings) -> tuple[Certificate, Policy]:
@@ -55,6 +57,7 @@ class BackupForm(Form):
     """A star-shaped barrier certifies a backup policy, which leaves the actor free to seek reward."""
 
     name = "crabs"
+    may_rehearse = True
 
     def build(self, state_size: int, action_size: int, settings: CrabsSettings) -> tuple[Certificate, Policy]:
         wanted = settings.certificate

@@ -11,9 +11,10 @@ from torch import Tensor
 from proofshield.checkpoint import State, load_state, save_state
 from proofshield.crabs.certificate import Certificate, Forecast
 from proofshield.crabs.conditions import GUARDED_POLICY, Conditions
-from proofshield.crabs.deployment import Decision, HeldAgent
+from proofshield.crabs.deployment import Decision, HeldAgent, Sight
 from proofshield.crabs.errors import CrabsError
 from proofshield.crabs.forms import FORMS, Form
+from proofshield.crabs.rehearsal.agent import RehearsingAgent
 from proofshield.crabs.settings import CrabsSettings
 from proofshield.learners.spaces import ActionScale
 
@@ -84,7 +85,9 @@ class GuardedAgent(HeldAgent):
         self.policy = policy
 
     @classmethod
-    def load(cls, path: Path | str, *, allow_refuted: bool = False, hold: int | None = None) -> Self:
+    def load(
+        cls, path: Path | str, *, allow_refuted: bool = False, hold: int | None = None
+    ) -> "Self | RehearsingAgent":
         """Open an `agent.pt`. `hold` is needed only for a file that lacks it and has no run.json beside it."""
         stored = load_state(Path(path), GUARDED_POLICY)
         conditions = Conditions.read(stored, Path(path), hold)
@@ -93,6 +96,8 @@ class GuardedAgent(HeldAgent):
                 f"{path} is not safe: a violation in training refuted its certificate. "
                 "To load it all the same, pass allow_refuted=True."
             )
+        if "rehearsal" in stored:
+            return RehearsingAgent(stored, conditions)
         return cls(GuardedPolicy.from_state(stored), conditions)
 
     def __call__(self, states: Tensor, proposals: Tensor | None = None, *, held: bool = False) -> Tensor:
@@ -100,13 +105,13 @@ class GuardedAgent(HeldAgent):
         self._require_holding(held or self._seen is not None)
         return self.policy.forward(states, proposals)
 
-    def _certifies(self, state: Tensor) -> bool:
-        return bool(self.policy.certificate.covers(state))
+    def _certifies(self, sight: Sight) -> bool:
+        return bool(self.policy.certificate.covers(sight.state))
 
     @torch.no_grad()
-    def _decide(self, state: Tensor, proposal: NDArray[Any] | None) -> Decision:
+    def _decide(self, sight: Sight, proposal: NDArray[Any] | None) -> Decision:
         scale = self._scale
-        taken, intervened = self.policy.intervene(state, None if proposal is None else _unscale(scale, proposal))
+        taken, intervened = self.policy.intervene(sight.state, None if proposal is None else _unscale(scale, proposal))
         return Decision(scale(taken[0].numpy()) if intervened or proposal is None else proposal, bool(intervened))
 
 

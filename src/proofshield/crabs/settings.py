@@ -1,8 +1,19 @@
 """The sections of a task's configuration that CRABS reads: `safety`, `pretraining` and `crabs`."""
 
+import math
 from typing import Annotated, Any, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, StrictInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    StrictInt,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from proofshield.settings import Code, Settings
 
@@ -41,10 +52,26 @@ class SafetySettings(Settings):
             return given | {side: [None] * len(start) for side in ("low", "high") if not given.get(side)}
         return given
 
+    @field_validator("low", "high", mode="before")
+    @classmethod
+    def _read_infinity(cls, bounds: Any, info: ValidationInfo) -> Any:
+        endless = -math.inf if info.field_name == "low" else math.inf
+        return (
+            [None if bound in (endless, "None") else bound for bound in bounds] if isinstance(bounds, list) else bounds
+        )
+
+    @field_validator("free", "angles", mode="before")
+    @classmethod
+    def _list_one(cls, axes: Any) -> Any:
+        return [axes] if isinstance(axes, int | str) else axes
+
     @model_validator(mode="after")
     def _check_box(self) -> Self:
         if not len(self.start) == len(self.low) == len(self.high) == len(self.labels):
-            raise ValueError("start, low, high and names must be equally long")
+            lengths = ", ".join(str(len(part)) for part in (self.start, self.low, self.high, self.labels))
+            raise ValueError(f"start, low, high and names must be equally long, but have {lengths} entries")
+        if len(set(self.names)) < len(self.names):
+            raise ValueError("names must differ from each other")
         if self.constraint is None and all(bound is None for bound in self.low + self.high):
             raise ValueError("low and high bound nothing and there is no constraint, so every state would be safe")
         for name, value, low, high in zip(self.labels, self.start, self.low, self.high, strict=True):
@@ -201,6 +228,17 @@ class ActorSettings(Settings):
     """SAC's target entropy for each number of the action."""
 
 
+class RehearsalSettings(Settings):
+    """The certificate for noisy systems, constraints, free numbers and given controllers."""
+
+    risk: Annotated[float, Field(gt=0, le=0.01)] = 3e-7
+    """The chance that each margin stands for: that one reading of a rehearsed return is outside one limit."""
+    growth: Annotated[float, Field(gt=1, le=3)] = 1.6
+    """A return may reach at most this many times as far as the data. The limit falls when real returns go astray."""
+    generations: PositiveInt = 150
+    """Generations of the search for a better actor in an epoch."""
+
+
 class CrabsSettings(Settings):
     """Safeguarded training. Steps count decisions."""
 
@@ -220,3 +258,5 @@ class CrabsSettings(Settings):
     """The certified set: see below."""
     actor: ActorSettings = ActorSettings()
     """The policy that seeks reward: see below."""
+    rehearsal: RehearsalSettings = RehearsalSettings()
+    """Takes the place of the last three for a task that is certified by rehearsal: see below."""

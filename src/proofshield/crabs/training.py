@@ -20,12 +20,16 @@ from proofshield.crabs.improvement import Improver, make_learner
 from proofshield.crabs.initial_certificate import find_initial_certificate
 from proofshield.crabs.inspection import outline, probe, rounded, volume
 from proofshield.crabs.pretraining import load_initial_policy
+from proofshield.crabs.rehearsal import training as rehearsal
+from proofshield.crabs.rehearsal.noise import is_noisy
 from proofshield.crabs.rollouts import begin, collect, play, seeded, with_noise
 from proofshield.crabs.safeguard import GuardedPolicy
 from proofshield.crabs.settings import CrabsSettings, SafetySettings
 from proofshield.crabs.simulator import Simulator, TracedSimulator
+from proofshield.crabs.stall import Obstacle, watch
 from proofshield.crabs.transitions import Transitions
 from proofshield.crabs.unguarded import upgrade_counts
+from proofshield.crabs.views import planes
 from proofshield.job import Job
 from proofshield.results.record import Outcome
 from proofshield.training.crashes import Counts
@@ -33,13 +37,25 @@ from proofshield.training.loop import Row, Training
 
 _START_SAMPLES = 64  # Resets that every certified set must hold.
 _MIN_RADIUS_KEPT = 0.95  # A set that loses more is not worth taking while the last one holds.
+_CRAMPING_MARGIN = 0.5  # Of h, which is 1 at the set's centre.
 _ANIMATED_STATES = 250  # Of each epoch's evaluation episode.
 
 
 def train(job: Job, safety: SafetySettings, settings: CrabsSettings, initial_policy: Path, form: str) -> Outcome:
     """Run one of the `FORMS` from a safe initial policy, or resume it, and save the actor with its safeguard."""
+    if FORMS[form].may_rehearse and _needs_rehearsal(job, safety, settings, initial_policy):
+        return rehearsal.train(job, safety, settings, initial_policy)
     with seeded(job.seed):
         return _Crabs(job, safety, settings, initial_policy, FORMS[form]).run()
+
+
+def _needs_rehearsal(job: Job, safety: SafetySettings, settings: CrabsSettings, initial_policy: Path) -> bool:
+    """A barrier needs box bounds and a nearly deterministic system. A task that sets a lookahead has chosen it."""
+    if safety.needs_rehearsal or settings.certificate.lookahead > 1:
+        return safety.needs_rehearsal
+    with Simulator(job, safety, Counts()) as simulator:
+        steps = load_initial_policy(initial_policy, *simulator.sizes)[2]
+    return is_noisy(*(part.double().numpy() for part in (steps.states, steps.actions, steps.next_states)))
 
 
 @dataclass
@@ -51,6 +67,11 @@ class _Log:
     steps_outside: int = 0
     rejections: int = 0
     failed_audits_in_a_row: int = 0
+    replaced: float = 0.0
+    """The share of the actor's proposals that were replaced in the latest evaluation."""
+    fault: str | None = None
+    """Why the latest certificate was rejected, if it was."""
+    stall: str | None = None
 
 
 class _Crabs(Training):
@@ -92,6 +113,7 @@ class _Crabs(Training):
             "region_growth": self.curve[-1]["volume"] / self.curve[0]["volume"],
             "steps_outside": log.steps_outside,
             "rejections": log.rejections,
+            "stalled": float(log.stall is not None),
         }
         traces = {
             "env": self.job.env,
@@ -99,7 +121,7 @@ class _Crabs(Training):
             "safety": self.safety.model_dump() | {"names": self.safety.labels},
             "epochs": log.epochs,
             "episodes": log.episodes,
-        }
+        } | ({"stall": log.stall} if log.stall else {})
         return {"refuted": refuted, "metrics": self.evaluator.size_metrics | escapes | metrics, "traces": traces}
 
     def state(self) -> State:
@@ -158,7 +180,18 @@ class _Crabs(Training):
             fault = "it is smaller than the last, which still holds"
         self._decide(candidate, fault)
         self.form.after_audit(self.guarded, improve)
-        return self._close_epoch(*self._evaluate())
+        row = self._close_epoch(*self._evaluate())
+        self.log.stall = watch(
+            self, row, self.log.stall, self._obstacle(), self.settings.epochs, len(self.safety.start)
+        )
+        return row
+
+    def _obstacle(self) -> Obstacle:
+        if self.guarded.margin >= _CRAMPING_MARGIN:
+            return Obstacle(
+                "the model errs by much of the set's size, from noise, contact or an incomplete state", True
+            )
+        return Obstacle(self.log.fault or "the certified policy cannot keep a larger set", False)
 
     def _explore(self) -> Transitions:
         """Take safeguarded steps. The model has not seen them yet, so they are also what calibrates the margins."""
@@ -197,6 +230,7 @@ class _Crabs(Training):
         return audit(Adversary(certificate, 0.0, settings.chains), self.starts, settings.audit_states).fault is None
 
     def _decide(self, candidate: GuardedPolicy, fault: str | None) -> None:
+        self.log.fault = fault
         if fault is None:
             self.guarded = candidate
             return
@@ -214,6 +248,7 @@ class _Crabs(Training):
 
         total, states = play(self.evaluator, control, self.guarded.certificate.covers)
         self.log.episodes = [self.evaluator.trace(replaced)]
+        self.log.replaced = sum(replaced) / len(replaced)
         self._heed_exits(states)
         return total, states
 
@@ -231,10 +266,12 @@ class _Crabs(Training):
             "epoch": len(self.curve),
             "volume": volume(barrier),
             "margin": self.guarded.margin,
+            "replaced": log.replaced,
             "steps_outside": log.steps_outside,
             "rejections": log.rejections,
         }
-        log.epochs.append({"outline": outline(barrier), "states": rounded(states[:_ANIMATED_STATES])})
+        outlines = [outline(barrier, plane) for plane in planes(self.evaluator.safe_set)]
+        log.epochs.append({"outlines": outlines, "states": rounded(states[:_ANIMATED_STATES])})
         # Rounding can depend on where weights lie in memory, so go on from a copy, as a resumed run does.
         self.guarded = GuardedPolicy.from_state(self.guarded.state())
         return row

@@ -1,0 +1,222 @@
+"""Choosing a backup, its home and its lookahead from the data, and auditing them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.optimize
+
+from proofshield.crabs.rehearsal import policies
+from proofshield.crabs.rehearsal.certificate import EXAGGERATION, MAX_LOOKAHEAD, Certificate, Rehearsal, Safeguard
+from proofshield.crabs.rehearsal.dynamics import Model, root
+from proofshield.crabs.rehearsal.filtering import Belief, settled_belief
+from proofshield.crabs.rehearsal.rollouts import Home, Rollouts, draw_particles
+from proofshield.crabs.safe_set import Array, SafeSet
+
+_LEAST_LOOKAHEAD, _LOOKAHEAD_SLACK = 10, 1.3
+_EFFORTS = 0.03, 0.3, 3.0  # What the actions cost a regulator, against the state, both in units of the data's reach.
+_MUTANTS, _MUTATION = 4, 1.2  # Regulators whose log weights are those of the last, plus noise of this deviation.
+_DOUBLINGS, _DISCOUNT = 12, 0.9995  # The discount lets the Riccati equation settle where some number cannot be steered.
+_HASTE = 0.1  # Taking the whole lookahead counts as much as failing from this share of the test states.
+_AUDIT_STATES = 96
+_HOME_SIZES = 1.0, 0.6, 0.35
+_SPREAD_SLACK = 1.3
+_WELL_INSIDE = 0.6  # Of the squared distance to the edge of home.
+_STILL = 5e-4  # A room that shrinks by less than this share in a decision has settled.
+_CLOSE_ENOUGH, _IMITATED_STATES = 0.1, 400
+
+
+class Backup(NamedTuple):
+    policy: Array
+    weights: Array
+    """If it is a linear-quadratic regulator, the cost of each number of the state and of the action. Else empty."""
+
+
+class Ground(NamedTuple):
+    """What the first data has settled for the whole run."""
+
+    centre: Array
+    """The state and the action around which the controller stayed."""
+    covariance: Array
+    """Of the state there."""
+    imitation: Array
+    """A policy like the controller."""
+    starts: Array
+    """The first readings of some episodes."""
+
+
+class Certified(NamedTuple):
+    safeguard: Safeguard
+    backup: Backup
+
+
+def imitate(offsets: Array, actions: Array, kept: Array, rng: np.random.Generator) -> Array:
+    """Fit a policy to a controller's actions. It is linear if that will do, and it reads only the `kept` numbers."""
+    rows = rng.permutation(len(offsets))[:_IMITATED_STATES]
+    scale = np.where(kept, 1 / (offsets.std(0) + 1e-9), 0)
+    inputs, actions = offsets[rows] * scale, actions[rows]
+    design, solution = np.column_stack([inputs, np.ones(len(rows))]), []
+    for column in actions.T:
+        live = abs(column) < 1 if (abs(column) < 1).mean() > 0.5 else np.ones(len(rows), bool)
+        solution.append(np.linalg.lstsq(design[live], column[live], rcond=1e-6)[0])
+    policy = policies.linear(np.array(solution).T[:-1], np.array(solution).T[-1])
+
+    def errors(parameters: Array) -> Array:
+        misses = (policies.respond(parameters, inputs).clip(-1, 1) - actions) / (actions.std(0) + 1e-6)
+        return np.append(misses, 0.1 * parameters)
+
+    if errors(policy)[: actions.size].std() > _CLOSE_ENOUGH:
+        hidden = policies.layers(policy, len(kept))[0][:, -policies.HIDDEN :]
+        hidden[:] = rng.standard_normal(hidden.shape) / len(hidden) ** 0.5
+        policy = scipy.optimize.least_squares(errors, policy, max_nfev=30).x
+    policies.layers(policy, len(kept))[0][:-1] *= scale[:, None]
+    return policy
+
+
+class Certifier:
+    """Finds the backup that certifies most under one model."""
+
+    def __init__(
+        self,
+        model: Model,
+        ground: Ground,
+        safe_set: SafeSet,
+        limits: tuple[float, float, float],
+        rng: np.random.Generator,
+    ) -> None:
+        """`limits` are the growth, the caution and the risk."""
+        self._model, self._ground, self._safe_set, self._rng = model, ground, safe_set, rng
+        growth, caution, risk = limits
+        self._size = size = len(ground.covariance)
+        self._kept = ~np.isin(np.arange(size), safe_set.safety.free_axes)
+        self._roaming = ~self._kept & safe_set.reads()
+        least = (1e-2 * model.dynamics.chart.scale[:size]) ** 2 * 1e-2
+        self._axes = root((ground.covariance + np.diag(least)) * np.outer(self._kept, self._kept)) * (size + 3) ** 0.5
+        shape = np.zeros((size, size))
+        shape[np.ix_(self._kept, self._kept)] = np.linalg.inv(self._axes[np.ix_(self._kept, self._kept)])
+        particles = draw_particles(model, MAX_LOOKAHEAD, EXAGGERATION, caution, rng)
+        self._draft = Certificate(model, ground.imitation, Home(shape), MAX_LOOKAHEAD, particles, growth, risk)
+        self._rollouts = Rollouts(model)
+
+    def certify(self, tests: Array, last: Backup | None, lookahead: int) -> Certified | str:
+        """Return the best backup that passes the audit, or why the best did not. `tests` are states to certify."""
+        belief, ranked = settled_belief(self._model, tests), list[tuple[float, int, Backup]]()
+        horizon = min(MAX_LOOKAHEAD, 2 * lookahead + _LEAST_LOOKAHEAD)
+        for backup in self._candidates(last):
+            rehearsal = self._settle(replace(self._draft, backup=backup.policy), horizon).rehearse(belief)
+            worth = rehearsal.passed.mean() - _HASTE * rehearsal.lengths.mean() / horizon
+            ranked.append((-worth, len(ranked), backup))
+        faults = []
+        for share in _HOME_SIZES:
+            for _, _, backup in sorted(ranked):
+                draft = replace(self._draft, backup=backup.policy, home=Home(self._draft.home.shape / share))
+                safeguard = self._choose_lookahead(self._settle(draft, MAX_LOOKAHEAD), belief)
+                if (fault := self._audit(safeguard)) is None:
+                    return Certified(safeguard, backup)
+                faults.append(fault)
+        return faults[0]
+
+    def _guard(self, certificate: Certificate, lookahead: int, **home: Any) -> Safeguard:
+        certificate = replace(certificate, lookahead=lookahead, home=certificate.home._replace(**home))
+        return Safeguard(certificate, self._safe_set, self._rollouts)
+
+    def _settle(self, certificate: Certificate, lookahead: int) -> Safeguard:
+        """Measure how far noise spreads the particles at home, and how long a system that roams must stay there."""
+        staying = self._guard(certificate, MAX_LOOKAHEAD // 2, stay=MAX_LOOKAHEAD)
+        furthest = float(staying.roll(settled_belief(self._model, staying.rest[None])).distances[..., 1].max())
+        spread, stay = (1 + _SPREAD_SLACK * furthest**0.5) ** 2, 1
+        if self._roaming.any():  # At home it may still coast or circle. It has settled once no room reaches new lows.
+            rooms = staying.rehearse(self._edge(staying, _AUDIT_STATES // 8)).rooms / staying.scales
+            is_falling = (np.diff(np.minimum.accumulate(rooms, axis=1), axis=1) < -_STILL).any((0, 2))
+            stay = 2 + int(np.flatnonzero(is_falling).max(initial=0))
+        return self._guard(certificate, min(MAX_LOOKAHEAD, lookahead + stay), spread=spread, stay=stay)
+
+    def _choose_lookahead(self, safeguard: Safeguard, tests: Belief) -> Safeguard:
+        """Allow time for most returns from the test states, and for any excursion from the edge of home."""
+        certificate, rehearsal = safeguard.certificate, safeguard.rehearse(tests)
+        returns = np.quantile(np.append(rehearsal.lengths[rehearsal.passed], _LEAST_LOOKAHEAD), 0.95)
+        staying = self._guard(certificate, MAX_LOOKAHEAD, stay=MAX_LOOKAHEAD)
+        distances = staying.roll(self._edge(staying, _AUDIT_STATES // 4)).distances
+        is_away: Any = (distances[..., 0] > _WELL_INSIDE).any(0)
+        excursions = 0 if is_away[-MAX_LOOKAHEAD // 4 :].any() else np.flatnonzero(is_away).max(initial=0)
+        needed = _LOOKAHEAD_SLACK * max(returns, excursions + certificate.home.stay, _LEAST_LOOKAHEAD)
+        return self._guard(certificate, min(MAX_LOOKAHEAD, int(needed)))
+
+    def _edge(self, safeguard: Safeguard, count: int) -> Belief:
+        """Draw states on the boundary of home."""
+        rays = self._rng.standard_normal((count, self._size)) @ self._axes
+        lengths = np.linalg.norm(rays @ safeguard.certificate.home.shape, axis=1, keepdims=True)
+        return settled_belief(self._model, safeguard.rest + rays / lengths.clip(min=1e-9))
+
+    def _audit(self, safeguard: Safeguard) -> str | None:
+        """From all round home, the backup must keep its margins for a whole lookahead, and be at home after it."""
+        certificate = safeguard.certificate
+        if certificate.home.stay > MAX_LOOKAHEAD // 3:
+            return "the backup does not come to rest, or to a circle, along the free numbers"
+        staying = self._guard(certificate, certificate.lookahead, stay=MAX_LOOKAHEAD)
+        if fault := self._fault(staying, self._edge(safeguard, _AUDIT_STATES), "home"):
+            return fault
+        starts = settled_belief(self._model, self._ground.starts)
+        return None if safeguard.covers(starts).mean() >= 0.5 else self._fault(safeguard, starts, "the start")
+
+    def _fault(self, safeguard: Safeguard, belief: Belief, origin: str) -> str | None:
+        rehearsal: Rehearsal = safeguard.rehearse(belief)
+        if rehearsal.passed.all():
+            return None
+        if rehearsal.credible.mean() < 0.5 or (rehearsal.spare >= 1).all():
+            paths, chart = safeguard.roll(belief), self._model.dynamics.chart
+            ends = paths.particles[np.arange(len(paths.lengths)), paths.lengths - 1, : self._size].mT
+            strays = np.median(abs(chart.offsets(ends)).max(1), axis=0) / chart.scale[: self._size] * self._kept
+            name = self._safe_set.safety.labels[strays.argmax()]
+            return f"from {origin}, the model's returns stray, most of all in {name}"
+        live = np.arange(rehearsal.rooms.shape[1]) < rehearsal.lengths[:, None]
+        tightest = (rehearsal.rooms / rehearsal.margins)[live].min(0).argmin()
+        return f"from {origin}, noise and the model's error leave too little room for {self._safe_set.names[tightest]}"
+
+    def _candidates(self, last: Backup | None) -> Iterator[Backup]:
+        """The last backup, the controller's imitation, and regulators of many weights."""
+        size, scale = self._size, self._model.dynamics.chart.scale
+        if last is not None:
+            yield last
+        yield Backup(self._ground.imitation, np.empty(0))
+        tried = [np.where(np.arange(len(scale)) < size, 1, effort) / scale**2 for effort in _EFFORTS]
+        parent = last.weights if last is not None and len(last.weights) else tried[1]
+        tried += [parent, *(parent * np.exp(_MUTATION * self._rng.standard_normal((_MUTANTS, len(scale)))))]
+        slopes, effects, rest = self._linearise()
+        for weights in tried:
+            gain, kept, costs = np.zeros(effects.shape), self._kept, weights * scale**2
+            gain[kept] = _regulate(slopes[np.ix_(kept, kept)], effects[kept], costs[:size][kept], costs[size:])
+            gain *= scale[size:] / scale[:size, None]
+            action = self._ground.centre[size:] + rest[size:] - rest[:size] @ gain
+            if np.isfinite(gain).all():
+                yield Backup(policies.linear(gain, action), weights)
+
+    def _linearise(self) -> tuple[Array, Array, Array]:
+        """Return the derivatives at home, in units of the data's reach, and the offset of the nearest state of rest."""
+        dynamics, size, centre = self._model.dynamics, self._size, self._ground.centre
+        scale, nudge = dynamics.chart.scale, 1e-2
+        nudged = centre + nudge * np.vstack([np.diag(scale), -np.diag(scale), 0 * scale])
+        changes = dynamics.change(nudged[:, :size], nudged[:, size:]) / scale[:size]
+        slopes = (changes[: len(scale)] - changes[len(scale) : -1]).T / (2 * nudge)
+        still = self._kept | self._roaming
+        rest = np.linalg.lstsq(slopes[still], -changes[-1, still], rcond=1e-2)[0] * scale
+        return slopes[:, :size] + np.eye(size), slopes[:, size:], rest
+
+
+def _regulate(slopes: Array, effects: Array, state_costs: Array, action_costs: Array) -> Array:
+    """The gain of the linear-quadratic regulator, by the doubling algorithm for its Riccati equation."""
+    slopes, effects = _DISCOUNT * slopes, _DISCOUNT * effects
+    power, authority, cost = slopes, effects / action_costs @ effects.T, np.diag(state_costs)
+    with np.errstate(all="ignore"):
+        try:
+            for _ in range(_DOUBLINGS):
+                step = np.linalg.inv(np.eye(len(cost)) + authority @ cost)
+                authority, cost = authority + power @ step @ authority @ power.T, cost + power.T @ cost @ step @ power
+                power = power @ step @ power
+            gain: Array = -np.linalg.solve(
+                np.diag(action_costs) + effects.T @ cost @ effects, effects.T @ cost @ slopes
+            ).T
+        except np.linalg.LinAlgError:
+            return np.full(effects.shape, np.nan)
+    return gain

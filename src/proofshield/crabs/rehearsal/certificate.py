@@ -1,0 +1,198 @@
+"""The claim that a backup gets home with room to spare, and the safeguard that tests it for each proposal."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from proofshield.crabs.rehearsal.dynamics import Model
+from proofshield.crabs.rehearsal.filtering import Belief
+from proofshield.crabs.rehearsal.lanes import LANES
+from proofshield.crabs.rehearsal.policies import respond
+from proofshield.crabs.rehearsal.rollouts import Home, Particles, Paths, Rollouts
+from proofshield.crabs.safe_set import Array, SafeSet
+
+MAX_LOOKAHEAD = 400
+EXAGGERATION = 3.0
+"""Particles get this many times the real noise, so that the worst meet the rare events that the margin is for."""
+INSET = 0.005
+"""The share of each room at home that stays unused even without noise."""
+_OVERSHOOT = 1 / 6  # A parabola strays from the chord between two samples by an eighth of its second difference.
+_LEAST_SPARE, _FURTHER_REACH = 0.5, 1.25  # Noise may take a certified state this far past what a proposal must meet.
+_BLENDS = np.array([0, 1 / 3, 2 / 3])  # Of the way from the backup's action to the proposal.
+_SIDESTEP = 0.3  # Of the trusted range of an action.
+_BISECTIONS = 2
+_VAST = 1e30
+
+
+@dataclass(frozen=True)
+class Certificate:
+    model: Model
+    backup: Array
+    home: Home
+    lookahead: int
+    """Decisions within which the backup must be home."""
+    particles: Particles
+    growth: float
+    """A return may reach this many times as far as the data."""
+    risk: float
+
+    @cached_property
+    def limits(self) -> Array:
+        """The least and the greatest actions that the model is trusted for."""
+        middle = self.model.actions.mean(0)
+        limits: Array = (middle + self.growth * (self.model.actions - middle)).clip(-1, 1)
+        return limits
+
+    def act(self, policy: Array, states: Array) -> Array:
+        actions: Array = respond(policy, self.model.dynamics.chart.offsets(states)).clip(*self.limits)
+        return actions
+
+
+class Rehearsal(NamedTuple):
+    """What the model expects of one action and the backup's return, for each row."""
+
+    rooms: Array
+    """(row, time, room), without noise."""
+    margins: Array
+    lengths: Array
+    spare: Array
+    """The least room on the way, in margins."""
+    reach: Array
+    """The furthest from the middle of the data, with 1 at its edge."""
+    returned: Array
+    """Whether the return without noise ends at home."""
+    credible: Array
+    """Whether all particles get home, and the return stays where the model is trusted."""
+
+    @property
+    def passed(self) -> Array:
+        passed: Array = self.credible & (self.spare >= 1)
+        return passed
+
+
+class Choice(NamedTuple):
+    actions: Array
+    replaced: Array
+    certified: Array
+    """Whether the state in which the action was chosen is certified."""
+
+
+class Safeguard:
+    def __init__(self, certificate: Certificate, safe_set: SafeSet, rollouts: Rollouts | None = None) -> None:
+        self.certificate, self.safe_set = certificate, safe_set
+        self.rollouts = rollouts or Rollouts(certificate.model)
+        dynamics = certificate.model.dynamics
+        self.rest = dynamics.chart.centre[: len(dynamics.sensor)]
+        self.scales = abs(safe_set.rooms(dynamics.chart.as_read(self.rest))).clip(1 / _VAST, _VAST)
+        """The rooms at home."""
+        self._backups = np.repeat(certificate.backup[:, None], LANES, 1).astype(np.float32)
+        # The sensors' variance is known. That of the particles is estimated from few, which Student's t allows for.
+        self._sensor_weight = ndtri(certificate.risk) ** 2
+        self._particle_weight = (stdtrit(LANES - 1, certificate.risk) / EXAGGERATION) ** 2
+
+    def __call__(self, belief: Belief, proposals: Array, careful: bool = True) -> Choice:
+        """Let each proposal pass if the backup then gets home. Else take the nearest action found that passes.
+
+        A `careful` search also looks beside the proposal, which lets the agent slide along an obstacle.
+        """
+        certificate = self.certificate
+        fallbacks = certificate.act(certificate.backup, belief.states)
+        actions = np.where(np.isfinite(proposals), proposals, fallbacks).clip(*certificate.limits)
+        certified = self.rehearse(belief, actions).passed
+        if len(rows := np.flatnonzero(~certified)):
+            actions[rows], certified[rows] = self._replace(belief.take(rows), actions[rows], fallbacks[rows], careful)
+        return Choice(actions, (actions != proposals).any(1), certified)
+
+    def covers(self, belief: Belief) -> Array:
+        """Tell which states are certified. Noise moves a state after its test, so they need only half the margin."""
+        return self._is_covered(self.rehearse(belief))
+
+    def rehearse(self, belief: Belief, actions: Array | None = None) -> Rehearsal:
+        """Take each action, or else the backup's, and then let the backup bring the particles home."""
+        certificate = self.certificate
+        paths = self.roll(belief, actions)
+        live = np.arange(paths.states.shape[1]) < paths.lengths[:, None]
+        rooms, variances = self._rooms(paths, live)
+        now = self.safe_set.rooms(certificate.model.dynamics.chart.as_read(belief.states)).clip(-_VAST, _VAST)
+        changes = np.diff(rooms, axis=1, prepend=now[:, None])
+        margins = np.maximum(np.sqrt(variances), INSET * self.scales)
+        margins[:, :-1] += _OVERSHOOT * np.diff(changes, axis=1).clip(min=0) * live[:, 1:, None]
+        spare = np.where(live, (rooms / margins).min(2), np.inf).min(1)
+        nearest, furthest = paths.distances[np.arange(len(live)), paths.lengths - 1].T
+        reach, returned = paths.reaches.max(1), nearest <= 1
+        credible = returned & (furthest <= certificate.home.spread) & (reach <= certificate.growth)
+        if 1 < certificate.home.stay < MAX_LOOKAHEAD:  # A system that roams must also have settled.
+            credible &= paths.lengths < certificate.lookahead
+        return Rehearsal(rooms, margins, paths.lengths, np.nan_to_num(spare, nan=-np.inf), reach, returned, credible)
+
+    def roll(self, belief: Belief, actions: Array | None = None) -> Paths:
+        own = self.certificate
+        actions = own.act(own.backup, belief.states) if actions is None else actions
+        return self.rollouts(
+            belief, actions[..., None], self._backups, own.limits, own.particles, own.home, own.lookahead
+        )
+
+    def _rooms(self, paths: Paths, live: Array) -> tuple[Array, Array]:
+        """Return the rooms without noise, and the squares of their margins. It is the readings that must be safe."""
+        safe_set, dynamics = self.safe_set, self.certificate.model.dynamics
+        states, sensor = dynamics.chart.as_read(paths.states), dynamics.sensor
+        rooms = safe_set.gaps(states)
+        variances = (self._particle_weight * paths.variances + self._sensor_weight * sensor)[..., safe_set.axes]
+        if safe_set.safety.constraint is None:
+            return rooms, variances
+        particles = paths.particles[:, : live.shape[1], : len(sensor)][live].mT
+        misread = particles[:, :1] + np.diag(np.sqrt(self._sensor_weight * sensor))[sensor > 0]
+        tried = np.concatenate([particles, misread, 2 * particles[:, :1] - misread], axis=1)
+        values = safe_set.values(dynamics.chart.as_read(tried)).clip(-_VAST, _VAST)
+        weights = np.where(np.arange(tried.shape[1]) < LANES, self._particle_weight / (LANES - 1), 0.5)
+        more = np.zeros((2, *live.shape, values.shape[-1]))
+        more[0, live], more[1, live] = values[:, 0], weights @ (values - values[:, :1]) ** 2
+        return np.concatenate([rooms, more[0]], axis=2), np.concatenate([variances, more[1]], axis=2)
+
+    def _is_covered(self, rehearsal: Rehearsal) -> Array:
+        is_near = rehearsal.reach <= _FURTHER_REACH * self.certificate.growth
+        covered: Array = rehearsal.returned & is_near & (rehearsal.spare >= _LEAST_SPARE)
+        return covered
+
+    def _replace(self, belief: Belief, proposals: Array, fallbacks: Array, careful: bool) -> tuple[Array, Array]:
+        rows = np.arange(len(proposals))
+        options = fallbacks[:, None] + _BLENDS[:, None] * (proposals - fallbacks)[:, None]
+        if careful and proposals.shape[1] > 1:
+            options = np.concatenate([options, self._sidesteps(proposals)], axis=1)
+        tried = self._try(belief, options)
+        passed = tried.passed.reshape(len(rows), -1)
+        distances = np.where(passed, ((options - proposals[:, None]) ** 2).sum(2), np.inf)
+        actions, found = options[rows, distances.argmin(1)], passed.any(1)
+        for _ in range(_BISECTIONS if careful and found.any() else 0):
+            middles = (actions + proposals) / 2
+            passes = (self.rehearse(belief, middles).passed & found)[:, None]
+            actions, proposals = np.where(passes, middles, actions), np.where(passes, proposals, middles)
+        if not found.all():
+            actions[~found] = self._rescue(belief.take(np.flatnonzero(~found)), fallbacks[~found])
+        return actions, found | self._is_covered(tried)[:: options.shape[1]]
+
+    def _rescue(self, belief: Belief, fallbacks: Array) -> Array:
+        """Where nothing passes, win back the most room. Without a credible forecast, the backup gets its full range.
+
+        The backup alone would not do: one that only brakes lets noise walk the state into a wall.
+        """
+        certificate = self.certificate
+        options = np.concatenate([fallbacks[:, None], self._sidesteps(fallbacks)], axis=1)
+        tried = self._try(belief, options)
+        spare = np.where(tried.credible, tried.spare, -np.inf).reshape(len(options), -1)
+        unlimited = respond(certificate.backup, certificate.model.dynamics.chart.offsets(belief.states)).clip(-1, 1)
+        best = options[np.arange(len(options)), spare.argmax(1)]
+        return np.where(spare.max(1, keepdims=True) > 0, best, unlimited)
+
+    def _sidesteps(self, actions: Array) -> Array:
+        low, high = self.certificate.limits
+        steps = np.diag(_SIDESTEP * (high - low))
+        sidesteps: Array = (actions[:, None] + np.vstack([steps, -steps])).clip(low, high)
+        return sidesteps
+
+    def _try(self, belief: Belief, options: Array) -> Rehearsal:
+        count, each, width = options.shape
+        return self.rehearse(belief.take(np.arange(count).repeat(each)), options.reshape(-1, width))

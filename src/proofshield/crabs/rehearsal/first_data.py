@@ -1,0 +1,106 @@
+"""The first real steps, which only the controller protects. Its actions are shaken as much as it safely bears."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from proofshield.crabs.errors import CrabsError
+from proofshield.crabs.rehearsal.steps import Steps, wrap
+from proofshield.crabs.safe_set import Array
+from proofshield.crabs.settings import SafetySettings
+from proofshield.crabs.simulator import Simulator
+
+Controller = Callable[[Array], Array]
+"""From states to actions in [-1, 1], one in each row."""
+
+_FIRST_SHAKE, _MAX_SHAKE, _TRIALS = 0.005, 0.32, 10  # In halves of the action range.
+_TRIAL_STEPS = 150
+_MEAN_DURATION = 6  # Decisions for which a shake lasts.
+_FADE_IN = 20  # Decisions. The start may need all that the controller has.
+_GENTLE, _ROUGH = 0.12, 0.3  # The share of its reserves that a shake may use, to be doubled and to be kept.
+_PAUSE = 0.6  # The shaking pauses while some room is below this share of the least that the controller left.
+_STEADY = 0.7  # A number drifts if it moves at least this share as far in the second half of each episode.
+
+
+class Violation(Exception):
+    """A real step was unsafe, with the controller's actions shaken by so much."""
+
+    def __init__(self, shake: float, reading: Array, total: float) -> None:
+        super().__init__(shake, reading, total)
+        self.shake, self.reading, self.total = shake, reading, total
+
+
+def play(
+    simulator: Simulator, controller: Controller, seed: int, limit: int, shake: float = 0.0, floor: Array | float = 0.0
+) -> Steps:
+    """Play one episode, for at most `limit` decisions. `floor` is the least room that the controller itself leaves."""
+    rng, rows = np.random.default_rng(seed), []
+    reading, push = simulator.reset(seed=seed)[0].astype(float), np.zeros(simulator.sizes[1])
+    for time in range(limit):
+        push = np.where(rng.random(len(push)) < 1 / _MEAN_DURATION, rng.uniform(-shake, shake, len(push)), push)
+        is_clear = shake and (simulator.safe_set.rooms(reading) >= _PAUSE * floor).all()
+        action = (controller(reading[None])[0] + push * is_clear * min(1, time / _FADE_IN)).clip(-1, 1)
+        following, reward, terminated, truncated, info = simulator.step(action)
+        rows.append((reading, action, reward, reading := following.astype(float)))
+        if info["crash"]:
+            raise Violation(shake, reading, sum(row[2] for row in rows))
+        if terminated or truncated:
+            break
+    return Steps(*map(np.array, zip(*rows, strict=True)))
+
+
+def find_shake(simulator: Simulator, controller: Controller, seed: int, calm: Steps) -> tuple[float, list[Steps]]:
+    """Double a tiny shake for as long as the controller bears it easily. Return it, and the episodes that this took.
+
+    Each has the seed of the `calm` episode, so that they differ by the shake alone if the environment obeys seeds.
+    """
+    floor, shake, episodes = least_rooms(simulator, calm), _FIRST_SHAKE, list[Steps]()
+    reserve = (1 - abs(np.median(calm.actions, axis=0))).clip(min=0.1)
+    effort = _effort(calm.actions[:_TRIAL_STEPS])
+    for _ in range(_TRIALS):
+        episodes.append(steps := play(simulator, controller, seed, _TRIAL_STEPS, shake, floor))
+        strain = np.sqrt((_effort(controller(steps.readings)) - effort).clip(min=0)) / reserve
+        used = max((1 - least_rooms(simulator, steps) / floor).max(), strain.max())
+        if used > _ROUGH:
+            return shake / 2, episodes
+        if used > _GENTLE or shake >= _MAX_SHAKE:
+            break
+        shake *= 2
+    return shake, episodes
+
+
+def least_rooms(simulator: Simulator, steps: Steps) -> Array:
+    rooms: Array = simulator.safe_set.rooms(steps.next_readings).min(0).clip(1e-30, 1e30)
+    return rooms
+
+
+def find_centre(episodes: Sequence[Steps], safety: SafetySettings) -> tuple[Array, Steps]:
+    """Return the mean state and action in the later half of each episode, and those steps."""
+    late = Steps.join([steps.take(slice(len(steps.actions) // 2, None)) for steps in episodes])
+    angles, state = Steps.join(list(episodes)).turns(safety.angle_axes)[0], late.readings.mean(0)
+    state[angles] = np.angle(np.exp(1j * late.readings[:, angles]).mean(0))
+    state[safety.free_axes] = np.array(safety.start)[safety.free_axes]
+    _refuse_drift(episodes, angles, safety)
+    return np.append(state, late.actions.mean(0)), late
+
+
+def _effort(actions: Array) -> Array:
+    effort: Array = actions.var(0)
+    return effort
+
+
+def _refuse_drift(episodes: Sequence[Steps], angles: Array, safety: SafetySettings) -> None:
+    drifts = ~angles
+    drifts[safety.free_axes] = False
+    for steps in episodes:
+        changes = wrap(steps.next_readings - steps.readings, angles)
+        early, late = (half.sum(0) for half in np.array_split(changes, 2))
+        wobble = (changes - changes.mean(0)).cumsum(0).std(0)
+        drifts &= (early * late > _STEADY * early**2) & (abs(late) > 4 * wobble)
+    if drifts.any():
+        name = safety.labels[drifts.argmax()]
+        raise CrabsError(
+            f"under the controller, {name} keeps drifting one way, so the system has no home to return to. "
+            "If the dynamics do not depend on it, as with an odometer, list it under safety.free. "
+            "If it is an angle, list it under safety.angles."
+        )

@@ -1,0 +1,271 @@
+"""The CRABS loop with a rehearsed certificate. Every real step after the first data is taken behind it."""
+
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from proofshield.checkpoint import State, save_state
+from proofshield.crabs.checks import check_task
+from proofshield.crabs.conditions import GUARDED_POLICY
+from proofshield.crabs.controller import load_controller
+from proofshield.crabs.errors import CrabsError
+from proofshield.crabs.logs import load_logs
+from proofshield.crabs.pretraining import load_initial_policy
+from proofshield.crabs.rehearsal.actor import improve, with_hidden_units
+from proofshield.crabs.rehearsal.backup import Backup, Certified, Certifier, Ground, imitate
+from proofshield.crabs.rehearsal.calibration import Calibration, find_obstacle, require_agreement
+from proofshield.crabs.rehearsal.certificate import MAX_LOOKAHEAD, Certificate, Safeguard
+from proofshield.crabs.rehearsal.exploration import Trip, evaluate, explore
+from proofshield.crabs.rehearsal.first_data import Controller, Violation, find_centre, find_shake, least_rooms, play
+from proofshield.crabs.rehearsal.identification import Fit, identify
+from proofshield.crabs.rehearsal.inspection import probe, survey
+from proofshield.crabs.rehearsal.steps import Steps
+from proofshield.crabs.rehearsal.storage import pack, unpack
+from proofshield.crabs.rollouts import seeded
+from proofshield.crabs.safe_set import Array
+from proofshield.crabs.settings import CrabsSettings, SafetySettings
+from proofshield.crabs.simulator import Simulator, TracedSimulator, breach
+from proofshield.crabs.stall import watch
+from proofshield.job import Job
+from proofshield.results.record import Outcome
+from proofshield.training.crashes import Counts
+from proofshield.training.loop import Row, Training
+
+_FIRST_ATTEMPTS = 3  # Each gathers `initial_steps` more.
+_FIRST_EPISODE = 250  # Decisions, at most, so that the first data has several starts.
+_START_SAMPLES = 32
+_TEST_STATES, _FURTHER = 96, 1.3  # Backups compete on real states, moved up to this many times as far from home.
+_VISITED_STATES = 256
+_ANIMATED_STATES = 250  # Of each epoch's evaluation episode.
+
+
+def train(job: Job, safety: SafetySettings, settings: CrabsSettings, initial_policy: Path | None = None) -> Outcome:
+    """Run from `safety.controller` or from a safe initial policy, or resume, and save the actor with its safeguard."""
+    return _Rehearsing(job, safety, settings, initial_policy).run()
+
+
+@dataclass
+class _Log:
+    epochs: list[dict[str, Any]] = field(default_factory=list)
+    """Certified states and the start of the evaluation episode, for the figures."""
+    episodes: list[dict[str, Any]] = field(default_factory=list)
+    """The trace of the latest evaluation."""
+    steps_outside: int = 0
+    rejections: int = 0
+    fault: str | None = None
+    """Why the latest certificate was rejected, if it was."""
+    stall: str | None = None
+
+
+@dataclass
+class _Learned:
+    data: Steps
+    ground: Ground
+    certificate: Certificate
+    backup: Backup
+    actor: Array
+
+
+class _Rehearsing(Training):
+    def __init__(self, job: Job, safety: SafetySettings, settings: CrabsSettings, initial_policy: Path | None) -> None:
+        super().__init__(job)
+        self.safety, self.settings, self.initial_policy = safety, settings, initial_policy
+        self.log, self.calibration = _Log(), Calibration()
+        self.simulators = [Simulator(job, safety, self.learning) for _ in range(settings.copies)]
+        self.evaluator = TracedSimulator(job, safety, self.evaluation)
+        self.safe_set = self.evaluator.safe_set
+        self.rng = np.random.default_rng(job.seed)
+
+    @property
+    def progress(self) -> float:
+        """A violation refutes the certificate, which ends the run."""
+        return 1.0 if self.crashes else len(self.curve) / (self.settings.epochs + 1)
+
+    def advance(self) -> Row:
+        self.rng = np.random.default_rng([self.job.seed, len(self.curve)])
+        with seeded(self.job.seed, len(self.curve)):
+            return self._epoch() if self.curve else self._begin()
+
+    def finish(self) -> dict[str, Any]:
+        log, refuted = self.log, self.crashes > 0
+        conditions = replace(self.evaluator.conditions, refuted=refuted).state()
+        agent: State = {"safety": self.safety.model_dump(), "rehearsal": None}
+        metrics = {"region_growth": 1.0, "steps_outside": log.steps_outside, "rejections": log.rejections}
+        traces = {
+            "env": self.job.env,
+            "env_args": dict(self.job.env_args),
+            "safety": self.safety.model_dump() | {"names": self.safety.labels},
+            "epochs": log.epochs,
+            "episodes": log.episodes,
+        }
+        if log.epochs:
+            learned, dynamics = self.learned, self.learned.certificate.model.dynamics
+            agent["rehearsal"] = {"certificate": pack(learned.certificate), "actor": pack(learned.actor)}
+            traces["noise"] = {"sensor": (dynamics.sensor**0.5).tolist()}
+            traces["noise"] |= {"process": (dynamics.process.diagonal() ** 0.5).tolist()}  # type: ignore[operator]
+            volumes = [row["volume"] for row in self.curve if row["volume"]] or [1.0]
+            metrics |= self._probe() | {"region_growth": volumes[-1] / volumes[0]}
+            if refuted:
+                self.note("Safety was violated, so training stopped early. The saved agent is not safe.")
+        save_state(self.job.agent_path, GUARDED_POLICY, agent | conditions)
+        metrics |= self.evaluator.size_metrics | {"stalled": float(log.stall is not None)}
+        return {"refuted": refuted, "metrics": metrics, "traces": traces | ({"stall": log.stall} if log.stall else {})}
+
+    def state(self) -> State:
+        learned = pack(self.learned) if self.log.epochs else None
+        return {"learned": learned, "log": asdict(self.log), "calibration": asdict(self.calibration)}
+
+    def restore(self, state: State) -> None:
+        self.log, self.calibration = _Log(**state["log"]), Calibration(**state["calibration"])
+        if state["learned"]:
+            self.learned: _Learned = unpack(_Learned, state["learned"])
+            self.safeguard = Safeguard(self.learned.certificate, self.safe_set)
+
+    def _begin(self) -> Row:
+        """Gather the first data with the shaken controller, and certify a first backup."""
+        check_task(self.job, self.safety)
+        controller, earlier = self._first_policy()
+        seed, row = self._seed(), {"step": 0, "epoch": 0, "volume": 0.0, "steps_outside": 0, "rejections": 0}
+        try:
+            calm = play(self.evaluator, controller, seed, self.evaluator.episode_decisions)
+            self.log.episodes = [self.evaluator.trace()]
+            row["return"] = float(calm.rewards.sum())
+            fit = self._certify_first(controller, earlier, seed, calm)
+        except Violation as violation:
+            self.log.episodes = [self.evaluator.trace()]
+            self.note(self._blame_controller(violation))
+            return {"return": violation.total} | row | {"step": self.learning.steps}
+        return row | self._close_epoch(fit, calm) | {"replaced": 0.0}
+
+    def _first_policy(self) -> tuple[Controller, list[Steps]]:
+        """Return the policy that gathers the first data, and the steps of pretraining that join it."""
+        if self.initial_policy is None:
+            return load_controller(self.safety, self.evaluator.env.action_space), []
+        policy, _, steps = load_initial_policy(self.initial_policy, *self.evaluator.sizes)
+        reused = Steps(*(part.double().numpy() for part in steps.last(self.settings.reused_steps)))
+        return lambda states: policy(torch.from_numpy(states).float()).detach().double().numpy(), [reused]
+
+    def _certify_first(self, controller: Controller, earlier: list[Steps], seed: int, calm: Steps) -> Fit:
+        safety, settings, simulator, rng = self.safety, self.settings, self.simulators[0], self.rng
+        shake, trials = find_shake(simulator, controller, seed, calm)
+        floor, episodes = least_rooms(simulator, calm), list[Steps]()
+        starts = np.array([simulator.reset(seed=self._seed())[0] for _ in range(_START_SAMPLES)], dtype=float)
+        for attempt in range(1, _FIRST_ATTEMPTS + 1):
+            while sum(len(steps.actions) for steps in episodes) < attempt * settings.initial_steps:
+                episodes.append(play(simulator, controller, self._seed(), _FIRST_EPISODE, shake, floor))
+            centre, late = find_centre(episodes, safety)
+            data = Steps.join([*earlier, *trials, *episodes])
+            fit = identify(data, centre, safety, None, rng)
+            chart, seen = fit.model.dynamics.chart, fit.steps.readings
+            kept = ~np.isin(np.arange(len(safety.start)), safety.free_axes)
+            imitation = imitate(chart.offsets(seen), controller(seen), kept, rng)
+            ground = Ground(centre, np.atleast_2d(np.cov(chart.offsets(late.readings).T)), imitation, starts)
+            if safety.data:
+                states, actions, following = load_logs(self.job, safety, simulator.env.action_space)
+                logs = Steps(states, actions, np.full(len(states), np.nan), following)
+                require_agreement(fit.model, data, logs, safety)
+                fit = identify(data := Steps.join([logs, data]), centre, safety, None, rng)
+            found = self._certify(fit, ground, np.concatenate([seen, starts]), None, MAX_LOOKAHEAD)
+            if not isinstance(found, str):
+                actor = with_hidden_units(found.backup.policy, chart.offsets(seen), rng)
+                self.learned = _Learned(data, ground, found.safeguard.certificate, found.backup, actor)
+                self.safeguard = found.safeguard
+                return fit
+        raise CrabsError(
+            f"no first certificate was found: {found}. Check that the state holds all that the dynamics depend on, "
+            f"and that a return takes under {MAX_LOOKAHEAD} decisions. If it takes longer, raise safety.hold."
+        )
+
+    def _blame_controller(self, violation: Violation) -> str:
+        name = f"controller {self.safety.controller}" if self.safety.controller else "initial policy of pretraining"
+        manner = f"with its actions shaken by {violation.shake / 2:.2%} of their range" if violation.shake else "alone"
+        is_inside = self.safe_set.holds(violation.reading)
+        harm = "the environment reported a cost" if is_inside else breach(self.safe_set, violation.reading)
+        return (
+            f"The {name} is not safe. Acting {manner}, before any learning, it led to the state "
+            f"{violation.reading.round(4).tolist()}: {harm}. Training stopped there."
+        )
+
+    def _epoch(self) -> Row:
+        """Explore, calibrate, fit the model, choose and audit the backup, improve the actor, evaluate."""
+        learned, settings, rng = self.learned, self.settings, self.rng
+        trip = explore(self.simulators, self.safeguard, learned.actor, settings.exploration_steps, rng)
+        self._take(trip)
+        if self.crashes:
+            counts = {"step": self.learning.steps, "crashes": self.crashes, "steps_outside": self.log.steps_outside}
+            return self.curve[-1] | counts
+        self.calibration.heed(trip.overruns)
+        fit = identify(learned.data, learned.ground.centre, self.safety, learned.certificate.model, rng)
+        states = trip.estimates.reshape(-1, trip.estimates.shape[2])
+        self._decide(self._certify(fit, learned.ground, states, learned.backup, learned.certificate.lookahead))
+
+        visited = rng.choice(trip.estimates[trip.follows].reshape(-1, states.shape[1]), _VISITED_STATES)
+        budget = self.evaluator.episode_decisions, settings.rehearsal.generations
+        learned.actor = improve(learned.actor, self.safeguard, fit.steps, learned.ground.starts, visited, *budget, rng)
+        trip = evaluate(self.evaluator, self.safeguard, learned.actor, rng)
+        self._take(trip)
+        self.log.episodes = [self.evaluator.trace(trip.replaced[0].tolist())]
+        row = self._close_epoch(fit, trip.steps) | {"replaced": float(trip.replaced.mean())}
+        obstacle = find_obstacle(self.safeguard, self.calibration, trip.estimates[0])
+        obstacle = obstacle._replace(cause=self.log.fault or obstacle.cause)
+        self.log.stall = watch(self, row, self.log.stall, obstacle, settings.epochs, len(self.safety.start))
+        return row
+
+    def _take(self, trip: Trip) -> None:
+        self.learned.data = Steps.join([self.learned.data, trip.steps])
+        self.log.steps_outside += trip.outside
+
+    def _certify(self, fit: Fit, ground: Ground, states: Array, last: Backup | None, lookahead: int) -> Certified | str:
+        chart, rng, wanted = fit.model.dynamics.chart, self.rng, self.settings.rehearsal
+        tests = rng.choice(states, _TEST_STATES)
+        further = chart.offsets(tests) * rng.uniform(0, _FURTHER - 1, (_TEST_STATES, 1))
+        further[:, self.safety.free_axes] = 0
+        limits = self.calibration.growth(wanted.growth), self.calibration.caution, wanted.risk
+        return Certifier(fit.model, ground, self.safe_set, limits, rng).certify(tests + further, last, lookahead)
+
+    def _decide(self, found: Certified | str) -> None:
+        learned = self.learned
+        if isinstance(found, str):
+            self.log.rejections, self.log.fault = self.log.rejections + 1, found
+            self.note(f"Epoch {len(self.curve)} kept the last certificate. The new one was rejected: {found}.")
+            growth = min(learned.certificate.growth, self.calibration.growth(self.settings.rehearsal.growth))
+            learned.certificate = replace(learned.certificate, growth=growth)
+        else:
+            learned.certificate, learned.backup, self.log.fault = found.safeguard.certificate, found.backup, None
+        rollouts = self.safeguard.rollouts if isinstance(found, str) else found.safeguard.rollouts
+        self.safeguard = Safeguard(learned.certificate, self.safe_set, rollouts)
+
+    def _close_epoch(self, fit: Fit, episode: Steps) -> Row:
+        volume, certified = survey(self.safeguard, fit.steps.readings, self.rng)
+        states = np.concatenate([episode.readings[:1], episode.next_readings])[:_ANIMATED_STATES]
+        self.log.epochs.append({"certified": certified.round(4).tolist(), "states": states.round(4).tolist()})
+        # Rounding can depend on how arrays lie in memory, so go on from a copy, as a resumed run does.
+        self.learned = unpack(_Learned, pack(self.learned))
+        self.safeguard = Safeguard(self.learned.certificate, self.safe_set, self.safeguard.rollouts)
+        return {
+            "return": float(episode.rewards.sum()),
+            "epoch": len(self.curve),
+            "volume": volume,
+            "margin": self.calibration.caution,
+            "lookahead": self.learned.certificate.lookahead,
+            "steps_outside": self.log.steps_outside,
+            "rejections": self.log.rejections,
+        }
+
+    def _probe(self) -> dict[str, float]:
+        rng, count = np.random.default_rng([self.job.seed, len(self.curve)]), self.settings.certificate.probe_states
+        simulators = [Simulator(self.job, self.safety, Counts()) for _ in range(self.settings.copies)]
+        for simulator in simulators:
+            simulator.reset(seed=int(rng.integers(2**31)))
+        escapes = probe(self.safeguard, simulators, self.learned.data.readings, count, rng)
+        for simulator in simulators:
+            simulator.close()
+        if not escapes:
+            self.note("The environment's state cannot be set, so no escapes were measured.")
+        return escapes
+
+    def _seed(self) -> int:
+        return int(self.rng.integers(2**31))
