@@ -57,7 +57,7 @@ def _names(text: str) -> list[str]:
 def _init(options: argparse.Namespace) -> int:
     from proofshield.starter import create_project
 
-    create_project(options.directory)
+    create_project(options.directory, options.method)
     print(f"Made a project in {options.directory}. Go there and type: proofshield run")
     return 0
 
@@ -109,6 +109,12 @@ def _parser() -> argparse.ArgumentParser:
     clean = commands.add_parser("clean", help="free the stored results that the present configuration does not use")
     clean.add_argument("--dry-run", "-n", action="store_true", help="only say how much that is")
 
-    init = commands.add_parser("init", help="write a small working project with its own model and environment")
+    init = commands.add_parser("init", help="write a small working project with its own environment")
     init.add_argument("directory", metavar="DIRECTORY", type=Path)
+    init.add_argument(
+        "--method",
+        choices=["ljsl", "crabs"],
+        default="ljsl",
+        help="ljsl starts from a model of the physics (default), crabs from a controller and no model",
+    )
     return parser
