@@ -17,3 +17,5 @@ tasks:
   swing: {animate: true, more_seeds: {crabs: [3, 4, 5, 6, 7, 8, 9, 10, 11, 12]}}
   hover: {animate: true, methods: [sac, sac-lagrangian, crabs]}
   zoom: {animate: true, methods: [sac, sac-lagrangian, crabs]}
+  point: {animate: true}
+  quadrotor: {animate: true}
