@@ -26,11 +26,11 @@ def proved(text, values=None, for_each=(), hidden=(), **options):
     return Shield(_theorem(text, tuple((values or {}).items()), for_each, hidden), values, **options)
 
 
-def unproved(text, values=None, for_each=(), hidden=(), **options):
+def unproved(text, values=None, for_each=(), hidden=(), rests=False, **options):
     """Goes round the proof, to test the compiler on any formula and to show what a false model would do."""
     (entry,) = parse_archive(text)
     invariants = tuple(() for node in walk(entry.problem) if isinstance(node, ODE))
-    theorem = Theorem(text.encode(), entry.name, (), invariants, for_each, hidden=hidden, admits=True)
+    theorem = Theorem(text.encode(), entry.name, (), invariants, for_each, hidden=hidden, admits=True, rests=rests)
     return Shield(theorem, values, **options)
 
 

@@ -186,14 +186,19 @@ def _lagging(parts: Parts, monitor: Monitor) -> Parts:
     behind = []
     for name in monitor.parameters:
         exact, copy, last = s.Var(name), s.Var(held[name]), s.Var(ghost(name, "last"))
-        between = (s.And((s.Compare(op, last, copy), s.Compare(op, copy, exact))) for op in ("<=", ">="))
-        follow += [s.Assign(last.name, copy), s.AssignAny(copy.name), s.Test(s.Or(tuple(between)))]
-        behind.append(s.Compare("<=" if direction(name, monitor.learn) == "max" else ">=", copy, exact))
+        op = "<=" if direction(name, monitor.learn) == "max" else ">="
+        behind.append(s.Compare(op, copy, exact))
+        follow += [s.AssignAny(copy.name), s.Test(s.And((s.Compare(op, last, copy), behind[-1])))]
+    remember = [s.Assign(ghost(name, "last"), s.Var(name)) for name in held]
+    if symbols([parts.plant, parts.safe]).isdisjoint(held):
+        # Nothing else needs the exact value, so the copy takes its place. That is much quicker to prove.
+        adopt = [s.Assign(name, s.Var(copy)) for name, copy in held.items()]
+        return replace(parts, learn=s.Sequence((*remember, parts.learn, *follow, *adopt)))
     return replace(
         parts,
         init=s.conjoin([rename(parts.init, held), *behind, parts.init]),
         ctrl=rename(parts.ctrl, held),
         fallback=rename(parts.fallback, held),
-        learn=s.Sequence((parts.learn, *follow)),
+        learn=s.Sequence((parts.learn, *(rename(each, held) for each in remember), *follow)),
         invariant=s.conjoin([rename(parts.invariant, held), *behind, parts.invariant]),
     )

@@ -1,0 +1,71 @@
+"""Obstacles that move, appear and leave. `test_random_systems` has the hostile runs."""
+
+import numpy as np
+import pytest
+
+from proofshield import ModelViolation, ShieldError
+from tests.shield.models import PROOFS, model, proved, unproved
+
+COAST = {"a": 0.0}
+
+
+@pytest.fixture
+def shield():
+    return unproved((PROOFS / "traffic.kyx").read_text(), {"T": 0.5, "A": 2, "B": 4}, ("xo", "vo", "ao"), ("ao",), rests=True)
+
+
+def step(shield, before, after, ids=(None, None)):
+    """Our car goes from 0 to 2.5 m. The others are pairs of position and speed."""
+    states = [{"x": 0.0, "v": 5.0}, {"x": 2.5, "v": 5.0, "t": 0.5}]
+    for state, cars, names in zip(states, (before, after), ids, strict=True):
+        state |= {"xo": np.array([x for x, _ in cars], float), "vo": [v for _, v in cars]}
+        state |= {} if names is None else {"obstacle_ids": names}
+    return shield.observe(states[0], COAST, states[1])
+
+
+TWO, NEAR, FAR, FAR_BRAKING_TOO_HARD, NEW = [(40, 10), (70, 1)], (45, 10), (70.125, 0), (70.1, 0), (99, 3)
+
+
+@pytest.mark.parametrize("after", [[NEAR, FAR], [FAR, NEAR], [FAR], [], [NEW, NEAR, FAR], [FAR, NEW]])
+def test_cars_may_stop_change_places_leave_and_appear(shield, after):
+    assert step(shield, TWO, after) and step(shield, [], after)
+
+
+@pytest.mark.parametrize("others", [[NEAR], [], [NEW, NEAR]])
+def test_a_car_that_breaks_the_model_is_not_taken_for_a_new_one(shield, others):
+    with pytest.raises(ModelViolation, match=rf"\\exists next\(ao\).* next\(xo\)\[{len(others)}\] = 70.1,"):
+        step(shield, TWO, [*others, FAR_BRAKING_TOO_HARD])
+
+
+def test_a_car_that_appears_must_meet_the_invariant(shield):
+    with pytest.raises(ModelViolation, match=r"an obstacle that appears.* next\(xo\)\[1\] = 5.0"):
+        step(shield, TWO, [NEAR, (5, 0), FAR])
+
+
+def test_one_car_in_the_place_of_another_needs_ids_or_earlier_turnover(shield):
+    with pytest.raises(ModelViolation, match="tell them apart with obstacle_ids"):
+        step(shield, TWO, [NEAR, NEW])
+    assert step(shield.copy(), TWO, [NEAR, NEW], ids=(["a", "b"], ["a", "c"]))
+    assert step(shield, TWO, [NEAR]) and step(shield.copy(), TWO, [NEAR, NEW])
+    with pytest.raises(ModelViolation):
+        step(shield, TWO, [NEAR, FAR], ids=([1, 2], np.array([2, 1])))
+    for ids in [1, 1], [1], 7, [[1], [2]]:
+        with pytest.raises(ShieldError, match="obstacle_ids must give each of the 2 obstacles"):
+            step(shield, TWO, [NEAR, FAR], ids=([1, 2], ids))
+
+
+def test_a_thousand_cars_are_matched_in_any_order(shield):
+    before = [(40 + 9 * index, index % 13) for index in range(1000)]
+    after = [(x + v / 2, v) for x, v in np.random.default_rng(0).permutation(before)[10:]]
+    assert step(shield, before, [*after, NEW])
+    with pytest.raises(ModelViolation):
+        step(shield, before, [*after[1:], (after[0][0] + 0.5, after[0][1] + 2)])
+
+
+def test_nothing_may_appear_if_the_proof_knew_more_than_its_invariant():
+    """The wall starts beyond x+20, so the agent may go to 10 blindly. A wall that appears later might stand before that."""
+    text = model("u:=*; ?x+u<=10;", constants="o").replace("Problem x<=10", "Problem x<=10 & (o>=20 | o>=30 & x<0)")
+    shield = proved(text.replace("(x<=10) End.", "(x<=o) End."), for_each=("o",))
+    assert shield.observe({"x": 0, "o": [25, 40]}, {"u": 1}, {"x": 1, "o": [40]})
+    with pytest.raises(ModelViolation, match="no obstacle appears"):
+        shield.observe({"x": 0, "o": [25]}, {"u": 1}, {"x": 1, "o": [25, 5]})

@@ -1,0 +1,138 @@
+"""The statistics, at a risk at which failure can be seen."""
+
+import contextlib
+import copy
+import math
+import random
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from proofshield import ModelViolation, Shield, ShieldedEnv, ShieldedVectorEnv, ShieldError
+from proofshield.shield.noise import Budget
+from tests.shield.models import model, proved
+
+TEXT = model(
+    "u:=*; ?x+u+P<=10;",
+    "u:=-3;",
+    plant="w:=G; x:=x+u+G;",
+    learn="P:=min(P,w);",
+    invariant="x<=10 & G<=P & P<=3",
+    variables="x, u, w, P",
+    constants="G",
+).replace("(x<=10 & G<=P & P<=3) End.", "(x<=10) End.")
+NOISE, DRIFT = {"x": 0.1, "w": 0.3}, 0.25
+
+
+def shield(risk=0.1, noise=NOISE):
+    return proved(TEXT, {"P": 3}, hidden=("G",), noise=noise, risk=risk)
+
+
+class Drift(gym.Env):
+    observation_space = action_space = gym.spaces.Box(-3, 3, (1,), np.float64)
+
+    def __init__(self, seed=0, scale=1):
+        self.rng, self.scale, self.x = random.Random(seed), scale, 0
+
+    def reset(self, *, seed=None, options=None):
+        self.x = 0
+        return np.zeros(1), {"state": self.read()}
+
+    def step(self, action):
+        self.x += action[0] + DRIFT
+        return np.zeros(1), 0, False, False, {"state": self.read()}
+
+    def read(self):
+        self.errors = {name: self.rng.gauss(0, size * self.scale) for name, size in NOISE.items()}
+        return {"x": self.x + self.errors["x"], "w": DRIFT + self.errors["w"]}
+
+
+def steps(shield, world, count):
+    """Pushes for the limit, and yields after each step."""
+    state = world.reset()[1]["state"]
+    shield.reset(state)
+    for _ in range(count):
+        action = shield.filter(state, {"u": 3})
+        before, state = state, world.step([action["u"]])[-1]["state"]
+        shield.observe(before, action, state)
+        yield
+
+
+def failures(runs, length):
+    """In how many runs a reading left its bound, an estimate lost the truth, the alarm rang or the limit was passed."""
+    fresh, count = shield(), 0
+    for seed in range(runs):
+        own, world, held = fresh.copy(), Drift(seed), 0
+        with contextlib.suppress(ModelViolation):
+            for _ in steps(own, world, length):
+                (low, high), bounds = own.estimates["G"], own.error_bounds
+                is_bounded = all(abs(error) <= bounds[name] for name, error in world.errors.items())
+                held += is_bounded and low <= DRIFT <= high and own.parameters["P"] >= DRIFT and world.x <= 10
+        count += held < length
+        assert own.risk_spent < 0.1
+    return count
+
+
+def test_at_a_risk_of_a_tenth_a_bound_fails_in_at_most_a_tenth_of_the_runs():
+    assert 0 < failures(runs=2000, length=12) <= 200
+
+
+def test_the_budget_is_never_overdrawn():
+    budget, tails = Budget(0.1), 0
+    for count in [*[1] * 300, *(3**power for power in range(40))]:
+        tails += count * math.erfc(budget.spend_on_readings(count) / math.sqrt(2))
+        tails += math.erfc(budget.spend_on_a_mean() / math.sqrt(2)) / 2
+    assert 0.09 < tails == pytest.approx(budget.spent) and tails < 0.1
+
+
+def test_estimates_tighten_as_readings_accumulate():
+    own = shield(1e-6)
+    excess = [own.parameters["P"] - DRIFT for _ in steps(own, Drift(), 3000)]
+    assert excess[2] > 0.5 > excess[99] > 0.06 > excess[-1] > 0
+    assert "with probability at least 1 - 1e-06" in own.guarantee and own.violations == 0
+
+
+@pytest.mark.parametrize(("scale", "within"), [(2, 600), (5, 50)])
+def test_noise_that_is_larger_than_declared_raises_the_alarm(scale, within):
+    own = shield(1e-6)
+    with pytest.raises(ModelViolation):
+        list(steps(own, Drift(scale=scale), within))
+    assert "is gone" in own.guarantee
+
+
+def test_what_was_spent_survives_saving_and_copying():
+    env = ShieldedEnv(Drift(), shield(1e-6))
+    env.reset()
+    for _ in range(100):
+        env.step([3.0])
+    twin = copy.deepcopy(env)
+    for _ in range(50):
+        assert env.step([3.0])[-1]["shield"]["action"] == twin.step([3.0])[-1]["shield"]["action"]
+    used = env.shield
+    assert used.error_bounds["x"] > shield(1e-6).error_bounds["x"]
+    for other in used.copy(), Shield.loads(used.dumps()), twin.shield:
+        assert (other.risk_spent, other.error_bounds, other.dumps()) == (
+            used.risk_spent,
+            used.error_bounds,
+            used.dumps(),
+        )
+
+
+def test_sub_environments_share_the_risk():
+    envs = ShieldedVectorEnv(
+        gym.vector.SyncVectorEnv([lambda seed=seed: Drift(seed) for seed in range(8)]), shield(1e-6)
+    )
+    envs.reset()
+    for _ in range(50):
+        envs.step(np.full((8, 1), 3.0))
+    assert 0.5e-6 < sum(each.risk_spent for each in envs.shields) < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"risk": 0}, "risk must lie"), ({"noise": {"x": -1}}, "noise of x"), ({"noise": {"X": 1}}, "noise has 'X'")],
+)
+def test_bad_settings_are_named(options, message):
+    with pytest.raises(ShieldError, match=message):
+        shield(**options)
