@@ -38,18 +38,19 @@ class Timed(gym.Wrapper):
         return self._timed(self.env.reset, **options)
 
 
-def share_of_training(method, obstacles, steps):
+def share_of_training(task, method, obstacles, steps):
     """Timed within real training, where the updates leave the caches cold. The row for sac shows the timers' cost."""
-    inner = Timed(task_env("goal10", obstacles=obstacles))
-    outer = Timed(inner if method == "sac" else ShieldedEnv(inner, task_shield("goal10", method)))
-    settings = SacSettings(**task_file("goal10")["ljsl"].get("sac", {}))
+    inner = Timed(task_env(task, obstacles=obstacles))
+    outer = Timed(inner if method == "sac" else ShieldedEnv(inner, task_shield(task, method)))
+    settings = SacSettings(**task_file(task)["ljsl"].get("sac", {}))
     learner = settings.make(outer.observation_space, outer.action_space, 0, "cpu")
     learner.learn(outer, 500)
     inner.seconds = outer.seconds = 0.0
     start = time.thread_time()
     learner.learn(outer, steps)
     whole, shield = time.thread_time() - start, outer.seconds - inner.seconds
-    print(f"| {method} | {obstacles} | {whole / steps * 1e6:.0f} | {shield / steps * 1e6:.1f} | {shield / whole:.1%} |")
+    times = f"{whole / steps * 1e6:.0f} | {shield / steps * 1e6:.1f} | {shield / whole:.1%}"
+    print(f"| {task} | {method} | {obstacles} | {times} |")
 
 
 def best(call, number=1, rounds=5):
@@ -122,11 +123,11 @@ def main():
     parser.add_argument("--steps", type=int, default=4000, help="training steps for each row")
     steps = parser.parse_args().steps
     torch.set_num_threads(1)
-    print("| Method | Obstacles | Training step, µs | Shield, µs | Share |\n| --- | --- | --- | --- | --- |")
-    share_of_training("sac", 10, steps)
-    for method in "ljsl", "ljsl-braking":
+    print("| Task | Method | Obstacles | Training step, µs | Shield, µs | Share |\n" + "| --- " * 6 + "|")
+    share_of_training("goal10", "sac", 10, steps)
+    for task, method in ("goal10", "ljsl"), ("goal10", "ljsl-braking"), ("crowd", "ljsl"):
         for obstacles in 10, 100:
-            share_of_training(method, obstacles, steps)
+            share_of_training(task, method, obstacles, steps)
 
     cacc, orbit = task_shield("cacc", "ljsl"), task_shield("goal10", "ljsl")
     print("\n| `allows`, a million states | Shield, ms | NumPy, ms | Times as fast | Same answer |")

@@ -5,6 +5,7 @@ import math
 import random
 import tempfile
 import warnings
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -176,6 +177,12 @@ def two_cars(follow, invariant):
     lead = "b:=*; ?(-B<=b & b<=A);"
     body = f"{lead} {follow} t:=0; {{x'=v, v'=a, y'=w, w'=b, t'=1 & v>=0 & w>=0 & t<=T}}"
     return text_of(body, invariant, "x<=y", invariant, "x, v, a, y, w, b, t")
+
+
+def test_what_was_proved_of_the_time_until_a_stop_is_not_asked_of_the_whole_step():
+    theorem = built(text_of(CONTROLLERS["a branch with no test"])).theorem
+    shield = Shield(replace(theorem, invariants=(("old(v)+a*t>=0",),)), VALUES)
+    assert shield.observe({"x": 1.0, "v": 0.23, "wall": 9.0}, {"a": -2.3}, {"x": 1.0115, "v": 0.0, "t": 0.5})
 
 
 def test_a_lead_car_may_stop_while_the_follower_moves():

@@ -137,3 +137,11 @@ def test_explain_gives_hidden_variables_and_obstacles_their_roles(capsys):
     assert any(line.startswith("An obstacle may appear where") for line in found["derived"])
     assert main(["explain", str(PROOFS / "traffic.kyx"), "--hidden", "vo"]) == 1
     assert "vo is hidden, but the guard reads it" in capsys.readouterr().out
+
+
+def test_a_reset_does_not_take_an_inexact_parameter_for_exact():
+    text = model("u:=*;", plant="w:=G;", learn="P:=w;", invariant="abs(P-G)<=1", variables="u,w,P", constants="G")
+    shield = unproved(text.replace("<=1", "<=1 & (P=0 | P=G)"), {"P": 0}, hidden=("G",), sensor_error={"w": 0.25})
+    assert shield.observe({}, {"u": 0}, {"w": 0.75})
+    shield.reset({})
+    assert shield.estimates["G"] == pytest.approx((0.5, 1), abs=1e-5)

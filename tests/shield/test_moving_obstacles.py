@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from proofshield import ModelViolation, ShieldError
+from proofshield import ModelViolation, Shield, ShieldError
 from tests.shield.models import PROOFS, model, proved, unproved
 
 COAST = {"a": 0.0}
@@ -11,7 +11,9 @@ COAST = {"a": 0.0}
 
 @pytest.fixture
 def shield():
-    return unproved((PROOFS / "traffic.kyx").read_text(), {"T": 0.5, "A": 2, "B": 4}, ("xo", "vo", "ao"), ("ao",), rests=True)
+    return unproved(
+        (PROOFS / "traffic.kyx").read_text(), {"T": 0.5, "A": 2, "B": 4}, ("xo", "vo", "ao"), ("ao",), rests=True
+    )
 
 
 def step(shield, before, after, ids=(None, None)):
@@ -54,6 +56,14 @@ def test_one_car_in_the_place_of_another_needs_ids_or_earlier_turnover(shield):
             step(shield, TWO, [NEAR, FAR], ids=([1, 2], ids))
 
 
+def test_a_car_that_is_new_in_every_step_is_one_that_breaks_the_model(shield):
+    """It reports its speed in km/h."""
+    assert step(shield, [], [(40, 36)])
+    assert step(shield, [(40, 36)], [(45, 36)]) and step(shield, [(45, 36)], [(50, 36)])
+    with pytest.raises(ModelViolation, match="obstacle_ids"):
+        step(Shield.loads(shield.dumps()), [(50, 36)], [(55, 36)])
+
+
 def test_a_thousand_cars_are_matched_in_any_order(shield):
     before = [(40 + 9 * index, index % 13) for index in range(1000)]
     after = [(x + v / 2, v) for x, v in np.random.default_rng(0).permutation(before)[10:]]
@@ -63,7 +73,7 @@ def test_a_thousand_cars_are_matched_in_any_order(shield):
 
 
 def test_nothing_may_appear_if_the_proof_knew_more_than_its_invariant():
-    """The wall starts beyond x+20, so the agent may go to 10 blindly. A wall that appears later might stand before that."""
+    """Each wall starts beyond 20, so the agent may go to 10 blindly. One that appears might stand before that."""
     text = model("u:=*; ?x+u<=10;", constants="o").replace("Problem x<=10", "Problem x<=10 & (o>=20 | o>=30 & x<0)")
     shield = proved(text.replace("(x<=10) End.", "(x<=o) End."), for_each=("o",))
     assert shield.observe({"x": 0, "o": [25, 40]}, {"u": 1}, {"x": 1, "o": [40]})

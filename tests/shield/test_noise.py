@@ -11,7 +11,7 @@ import pytest
 
 from proofshield import ModelViolation, Shield, ShieldedEnv, ShieldedVectorEnv, ShieldError
 from proofshield.shield.noise import Budget
-from tests.shield.models import model, proved
+from tests.shield.models import model, proved, unproved
 
 TEXT = model(
     "u:=*; ?x+u+P<=10;",
@@ -89,7 +89,7 @@ def test_the_budget_is_never_overdrawn():
 def test_estimates_tighten_as_readings_accumulate():
     own = shield(1e-6)
     excess = [own.parameters["P"] - DRIFT for _ in steps(own, Drift(), 3000)]
-    assert excess[2] > 0.5 > excess[99] > 0.06 > excess[-1] > 0
+    assert excess[2] > 0.4 > excess[99] > 0.06 > excess[-1] > 0
     assert "with probability at least 1 - 1e-06" in own.guarantee and own.violations == 0
 
 
@@ -136,3 +136,25 @@ def test_sub_environments_share_the_risk():
 def test_bad_settings_are_named(options, message):
     with pytest.raises(ShieldError, match=message):
         shield(**options)
+
+
+@pytest.mark.parametrize(
+    ("plant", "learn", "decay"),
+    [
+        ("x:=0.9*x+u+G;", "P:=min(P,x-0.9*w-u);", 0.9),
+        ("t:=0; {x'=u+G, t'=1 & t<=1 & x>=0}", "if (t>0) {P:=min(P,(x-w)/t-u);}", 1),
+    ],
+)
+def test_differences_of_noisy_readings_tighten_an_estimate_too(plant, learn, decay):
+    text = model("u:=*;", plant=f"w:=x; {plant}", learn=learn, invariant="G<=P", variables="x,u,w,t,P", constants="G")
+    own, rng = unproved(text, {"P": 3}, hidden=("G",), rests=True, noise={"x": 0.1}), random.Random(0)
+    for _ in range(3):
+        x, state = 5, {"x": rng.gauss(5, 0.1)}
+        own.reset(state)
+        for step in range(400):
+            u = -3 if step < 9 and decay == 1 else 0.1  # It stands for a while, which tells nothing.
+            x = max(0, decay * x + u + DRIFT)
+            before, state = state, {"x": rng.gauss(x, 0.1), "w": state["x"], "t": 1}
+            own.observe(before, {"u": u}, state)
+    low, high = own.estimates["G"]
+    assert DRIFT - 0.02 < low < DRIFT < high <= own.parameters["P"] < DRIFT + 0.02

@@ -68,7 +68,7 @@ class Shield:
         self.noise = read_errors("noise", monitor, given, noise)
         self.risk = DEFAULT_RISK if risk is None else number("risk", risk, 1e-100, 0.5)
         self._constants = {name: value for name, value in given.items() if name not in monitor.parameters}
-        errors = tuple(self.sensor_error.items()), tuple(self.noise.items())
+        errors = [tuple(monitor.with_copies(each).items()) for each in (self.sensor_error, self.noise)]
         self._engine_for = partial(engine_for, monitor, tuple(given), self.precision, *errors)
         self._engine = self._engine_for(rounded_constants(monitor, self._constants) if self.precision else None)
         self._memory = Memory(self._engine.layout, given, self.risk)
@@ -149,11 +149,11 @@ class Shield:
         """What the shield promises, in one sentence."""
         if self.violations:
             return NO_GUARANTEE
-        safe, noise = show(self._engine.layout.monitor.parts.safe), self._engine.layout.noise
+        safe, noise = show(self._engine.layout.monitor.parts.safe), self._memory.noise
         promise = f"While the system keeps to the model {self.theorem.entry!r}, {safe} holds at every step"
         if not noise:
             return f"{promise}."
-        sizes = ", ".join(f"{size:g} on {name}" for name, size in noise.items())
+        sizes = ", ".join(f"{size:g} on {name}" for name, size in self.noise.items())
         return (
             f"{promise} of a run of any length with probability at least 1 - {self.risk:g}, if the readings have "
             f"independent Gaussian noise with a standard deviation of at most {sizes}."

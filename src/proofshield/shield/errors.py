@@ -47,7 +47,7 @@ class ModelViolation(ShieldError):
         self.source, self.condition, self.values, self.remark = arguments
 
     def with_remark(self, remark: str) -> "ModelViolation":
-        return ModelViolation(self.source, self.condition, self.values, remark)
+        return ModelViolation(self.source, self.condition, self.values, self.remark + remark)
 
     def __str__(self) -> str:
         values = ", ".join(f"{name} = {value!r}" for name, value in self.values.items())

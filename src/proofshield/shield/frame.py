@@ -1,7 +1,7 @@
 """The numbers of one step, and the kernels that judge them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from ctypes import c_void_p
 from functools import partial
 from typing import Any, NoReturn
@@ -19,8 +19,9 @@ from proofshield.shield.diagnosis import remark_on
 from proofshield.shield.engine import Engine
 from proofshield.shield.errors import ModelViolation, ShieldError
 from proofshield.shield.findings import Findings
-from proofshield.shield.memory import Memory
-from proofshield.shield.noise import OUTLIER, Noise
+from proofshield.shield.matching import Suspects, explained_origins, with_impostors
+from proofshield.shield.memory import Memory, Noise
+from proofshield.shield.noise import OUTLIER
 from proofshield.shield.readers import Numbers, Reader
 from proofshield.shield.tracking import IDS, Doubles, Tracker, as_arguments
 
@@ -120,7 +121,7 @@ class Frame:
         step = self._findings().describe(
             {*layout.before_step, *layout.after_step, *layout.values, *layout.monitor.actions}
         )
-        return violation.with_remark(remark_on(self._broken, layout, step) + violation.remark)
+        return violation.with_remark(remark_on(self._broken, layout, step))
 
     def contents(self) -> tuple[Any, ...]:
         return self.numbers, *self._tracker.contents()
@@ -131,37 +132,48 @@ class Frame:
 
     def _check_motion(self) -> ModelViolation | None:
         tracker, layout = self._tracker, self.layout
+        if suspects := self.memory.suspects:
+            self.memory.suspects = {}
         if tracker.unaligned is not None:
-            return self._check_turnover(None)
+            return self._check_turnover(None, suspects)
         if not (number := self.engine.step(self._values, self._numbers, *tracker.arguments)):
             return None
-        violation = self._violation(self.engine.step, layout.step, number, self._findings())
-        may_be_others = number > 0 and layout.is_about_items(layout.step[number - 1].formula) and not tracker.has_ids
-        return self._check_turnover(violation) if may_be_others and tracker.items.size else violation
+        violation = partial(self._violation, self.engine.step, layout.step, number, self._findings())
+        may_be_others = number in layout.on_items and not tracker.has_ids
+        return self._check_turnover(violation, suspects) if may_be_others and tracker.items.size else violation()
 
-    def _check_turnover(self, in_order: ModelViolation | None) -> ModelViolation | None:
+    def _check_turnover(
+        self, in_order: Callable[[], ModelViolation] | None, suspects: Suspects
+    ) -> ModelViolation | None:
         """Obstacles may have appeared, left or changed places. `in_order` is what is wrong if none has."""
-        tracker, engine, layout = self._tracker, self.engine, self.layout
-        origins = tracker.origins(lambda column: not self._try(engine.step, column))
-        if in_order and not self.memory.has_seen_turnover and all(o in (None, i) for i, o in enumerate(origins)):
-            return in_order.with_remark(in_order.remark + _PERHAPS_ANOTHER * layout.monitor.parts.admits)
-        if None in origins and not tracker.has_ids:
-            origins = tracker.with_lookalikes(origins, lambda column: not self._try(engine.resemblance, column))
+        tracker, engine, layout, memory = self._tracker, self.engine, self.layout, self.memory
+        tracker.refuse_unless_finite()
+        hint = _PERHAPS_ANOTHER * (layout.monitor.parts.admits and not tracker.has_ids)
+        if tracker.has_ids:
+            origins = tracker.origins_by_id()
+        else:
+            origins = explained_origins(tracker, lambda items: not self._try(engine.step, items))
+            if in_order and not memory.has_seen_turnover and all(o in (None, i) for i, o in enumerate(origins)):
+                return in_order().with_remark(hint)
+            origins, memory.suspects = with_impostors(
+                tracker, origins, lambda items: not self._try(engine.resemblance, items), suspects
+            )
         new = [place for place, origin in enumerate(origins) if origin is None]
         if new and (number := self._try(engine.arrival, items := tracker.columns(None, new))):
             return self._violation(engine.arrival, layout.arrival, number, self._findings(items, new))
         kept = {place: origin for place, origin in enumerate(origins) if origin is not None}
         items = tracker.columns([*kept.values()], [*kept])
         if number := engine.step(self._values, self._numbers, *as_arguments(items)):
-            return self._violation(engine.step, layout.step, number, self._findings(items, [*kept]))
-        self.memory.has_seen_turnover |= bool(new) or len(kept) != tracker.items.shape[1]
+            violation = self._violation(engine.step, layout.step, number, self._findings(items, [*kept]))
+            return violation.with_remark(hint * layout.is_about_items(self._broken))
+        memory.has_seen_turnover |= bool(new) or len(kept) != tracker.items.shape[1]
         tracker.unaligned = tracker.after.copy()
         return None
 
     def _check_noise(self, noise: Noise, earlier: Doubles) -> ModelViolation | None:
         """For a step that has passed with the full error bounds."""
         self._broken, tracker = s.TRUE, self._tracker
-        bounds = [self.cells[sensor.slot] for sensor in self._sensors]
+        cells = self.cells.tolist()
         if noise.alarm.is_due() and tracker.unaligned is None:
             self._scratch[:] = earlier
             self._scratch[self.layout.values[WIDTH]] = OUTLIER
@@ -169,7 +181,7 @@ class Frame:
             if noise.alarm.rings(needed_outliers, _total(self._noisy_in_step, tracker.items)):
                 remark = f". Too many steps need a reading that is more than {OUTLIER:g} standard deviations off"
                 return ModelViolation("noise", "that it is at most as declared", self.layout.noise, remark)
-        findings = (self.memory.average(noise, *each) for each in zip(self._sensors, bounds, strict=True))
+        findings = (self.memory.average(noise, sensor, cells) for sensor in self._sensors)
         return next(filter(None, findings), None)
 
     def _try(self, kernel: Kernel, items: Doubles) -> int:

@@ -1,31 +1,26 @@
 """What a shield has learned. Its frames share this, and a step that conforms adds to it."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import asdict
-from fractions import Fraction
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 import numpy as np
 
-from proofshield.dl import syntax as s
-from proofshield.dl.polynomial import Polynomial
-from proofshield.dl.printer import show
+from proofshield.shield.averaging import Sensor, Sum
 from proofshield.shield.compile.layout import UNKNOWN_RANGE, WIDTH, Layout
-from proofshield.shield.derive.formulas import variable
 from proofshield.shield.errors import ModelViolation
-from proofshield.shield.noise import Budget, Mean, Noise, NoiseAlarm
+from proofshield.shield.matching import Suspects
+from proofshield.shield.noise import Budget, NoiseAlarm
 
 
-class Sensor(NamedTuple):
-    """A `Measurement`, with the numbers of one shield."""
+@dataclass
+class Noise:
+    """All that a shield keeps about its noisy readings."""
 
-    text: str
-    slot: int
-    constant: str
-    factor: float
-    spreads: list[float]
-    """The standard deviation that each noisy reading gives the term."""
+    budget: Budget
+    alarm: NoiseAlarm = field(default_factory=NoiseAlarm)
+    sums: dict[str, Sum] = field(default_factory=dict)
 
 
 class Memory:
@@ -39,6 +34,7 @@ class Memory:
         self.noise = Noise(Budget(risk)) if layout.noise else None
         self.has_seen_turnover = False
         """Whether obstacles have appeared or left within an episode."""
+        self.suspects: Suspects = {}
         self.count_readings(0)
 
     @property
@@ -51,45 +47,35 @@ class Memory:
 
     def begin_episode(self) -> None:
         """Without `learn`, nothing rests on earlier episodes, so each may have hidden constants of its own."""
-        if (monitor := self._layout.monitor).unknown_constants and not monitor.parameters:
-            for name in monitor.unknown_constants:
-                self.interval(name)[:] = UNKNOWN_RANGE
-            if self.noise:
-                self.noise.means.clear()
+        is_kept = bool(self._layout.monitor.parameters)
+        for name in () if is_kept else self._layout.monitor.unknown_constants:
+            self.interval(name)[:] = UNKNOWN_RANGE
+        if self.noise:
+            self.noise.sums = {text: total for text, total in self.noise.sums.items() if is_kept and not total.last}
 
     def count_readings(self, count: int) -> None:
         if self.noise:
             self.values[self._width] = self.noise.budget.spend_on_readings(count)
 
     def sensors(self, layout: Layout) -> list[Sensor]:
-        numbers = {name: s.Number(Fraction(value)) for name, value in self._given.items()}
-        found = []
-        for (constant, factor, term, gains), slot in layout.measurements.items():
-            terms = (factor, *(gain for _, gain in gains))
-            scale, *sizes = (Polynomial.of(s.substitute(each, numbers)).constant() for each in terms)
-            if scale and None not in sizes:
-                spreads = [
-                    abs(float(size or 0)) * layout.noise[variable(n)] for (n, _), size in zip(gains, sizes, strict=True)
-                ]
-                found.append(Sensor(f"{show(factor)}*{constant}<={show(term)}", slot, constant, float(scale), spreads))
-        return found
+        return list(filter(None, (Sensor.of(each, layout, self._given) for each in layout.measurements)))
 
-    def average(self, noise: Noise, sensor: Sensor, most: float) -> ModelViolation | None:
-        """Take in the most that a sensor's term can have been in a step, and now and then use the mean."""
-        mean = noise.means.get(sensor.text) or noise.means.setdefault(sensor.text, Mean())
-        if not mean.add(most - self.width * sum(sensor.spreads)):
+    def average(self, noise: Noise, sensor: Sensor, cells: Sequence[float]) -> ModelViolation | None:
+        """Add a step to the sensor's sum, and now and then use that."""
+        total = noise.sums.pop(sensor.text, None)
+        if not math.isfinite(cells[sensor.slot]):
             return None
-        error = noise.budget.spend_on_a_mean() * math.hypot(*sensor.spreads) / math.sqrt(mean.count)
-        limit = mean.total / mean.count + error
-        limit = (limit + (abs(limit) + error) * 2.0**-48) / sensor.factor
-        low, high = ends = self.interval(sensor.constant)
-        if limit < low if sensor.factor > 0 else limit > high:
-            side = "at most" if sensor.factor > 0 else "at least"
-            remark = f". The mean of the last {mean.count} steps has {sensor.constant} {side} {limit:.7g}"
-            del noise.means[sensor.text]
-            known = {f"least {sensor.constant}": float(low), f"greatest {sensor.constant}": float(high)}
-            return ModelViolation("plant", f"that {sensor.constant} is constant", known, remark)
-        ends[:] = (low, min(high, limit)) if sensor.factor > 0 else (max(low, limit), high)
+        if total is None or total.last != [cells[slot] for slot, _ in sensor.links]:
+            total = Sum()
+        total.add(sensor, cells, self.width)
+        if limits := total.limits(sensor, noise.budget):
+            name, (low, high) = sensor.constant, self.interval(sensor.constant).tolist()
+            if limits[0] > high or limits[1] < low:
+                remark = f". The last {total.count} steps put it between {limits[0]:.7g} and {limits[1]:.7g}"
+                known = {f"least {name}": low, f"greatest {name}": high}
+                return ModelViolation("plant", f"that {name} is constant", known, remark)
+            self.interval(name)[:] = max(low, limits[0]), min(high, limits[1])
+        noise.sums[sensor.text] = total
         return None
 
     def state(self) -> dict[str, Any]:
@@ -97,6 +83,7 @@ class Memory:
             "intervals": {name: self.interval(name).tolist() for name in self._layout.intervals},
             "noise": self.noise and asdict(self.noise),
             "has_seen_turnover": self.has_seen_turnover,
+            "suspects": list(self.suspects.items()),
         }
 
     def restore(self, state: Mapping[str, Any]) -> None:
@@ -104,7 +91,8 @@ class Memory:
         for name, ends in state.get("intervals", {}).items():
             self.interval(name)[:] = ends
         if noise := state.get("noise"):
-            means = {text: Mean(**mean) for text, mean in noise["means"].items()}
-            self.noise = Noise(Budget(**noise["budget"]), NoiseAlarm(**noise["alarm"]), means)
+            sums = {text: Sum(**total) for text, total in noise["sums"].items()}
+            self.noise = Noise(Budget(**noise["budget"]), NoiseAlarm(**noise["alarm"]), sums)
         self.has_seen_turnover = state.get("has_seen_turnover", False)
+        self.suspects = {tuple(readings): times for readings, times in state.get("suspects", ())}
         self.count_readings(0)

@@ -1,7 +1,7 @@
 """Gaussian noise as error bounds that all hold together, within a risk. docs/real-world.md has the argument."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from statistics import NormalDist
 
 DEFAULT_RISK = 1e-6
@@ -11,8 +11,6 @@ _OUTLIER_RATE = 2 * NormalDist().cdf(-OUTLIER)
 _ODDS = 8.0
 """How many times as often as declared the alarm suspects such readings to come."""
 _FALSE_ALARM = 1e-9
-_GROWTH = 1.1
-"""A mean is used again once its number of readings has grown by this factor."""
 
 
 @dataclass
@@ -52,23 +50,6 @@ class Budget:
 
 
 @dataclass
-class Mean:
-    """Of the upper bounds on one quantity, each but for its noise."""
-
-    count: int = 0
-    total: float = 0.0
-    used_at: int = 0
-
-    def add(self, bound: float) -> bool:
-        """Returns whether it is time to use the mean again."""
-        self.count += 1
-        self.total = math.nextafter(self.total + bound, math.inf)
-        if is_due := self.count >= self.used_at * _GROWTH:
-            self.used_at = self.count
-        return is_due
-
-
-@dataclass
 class NoiseAlarm:
     """Page's test for steps that only outliers explain. It takes every other step, so no two share a reading."""
 
@@ -85,12 +66,3 @@ class NoiseAlarm:
         if rings := self.evidence > math.log(self.steps * (self.steps + 1) / _FALSE_ALARM):
             self.evidence = 0.0
         return rings
-
-
-@dataclass
-class Noise:
-    """All that a shield keeps about its noisy readings."""
-
-    budget: Budget
-    alarm: NoiseAlarm = field(default_factory=NoiseAlarm)
-    means: dict[str, Mean] = field(default_factory=dict)

@@ -1,8 +1,7 @@
-"""The obstacles of one step, and which of those after it is which of those before."""
+"""The obstacles of one step, as the rows that the kernels take."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable
 from ctypes import c_int64, c_void_p
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,11 +12,7 @@ from proofshield.shield.errors import ShieldError
 from proofshield.shield.readers import Numbers, look_up
 
 Doubles = NDArray[np.float64]
-Judge = Callable[[Doubles], bool]
-"""Takes the column of one obstacle."""
 IDS = "obstacle_ids"
-_NEIGHBOURS = 8
-"""How many of the nearest obstacles may be tried as the one that an obstacle was."""
 
 
 def as_arguments(items: Doubles) -> tuple[c_void_p, c_int64]:
@@ -39,6 +34,15 @@ class Tracker:
     @property
     def after(self) -> Doubles:
         return self.items[self._size :] if self.unaligned is None else self.unaligned
+
+    @property
+    def before(self) -> Doubles:
+        return self.items[: self._size]
+
+    @property
+    def now(self) -> Doubles:
+        """The rows of `after` that `before` has too."""
+        return self.after[: self._size]
 
     @property
     def has_ids(self) -> bool:
@@ -63,36 +67,21 @@ class Tracker:
         if self.unaligned is None:
             self._before[:] = self._after
         else:
-            self._begin_with(self.unaligned[: self._size])
+            self._begin_with(self.now)
         self._ids = self._ids_after
 
-    def origins(self, explains: Judge) -> list[int | None]:
-        """For each obstacle after the step, which one it was. None if no earlier one explains it."""
-        if self._ids is not None and self._ids_after is not None:
-            places = {name: place for place, name in enumerate(self._ids)}
-            return [places.get(name) for name in self._ids_after]
-        found: list[int | None] = []
-        count, shift = self.items.shape[1], 0
-        for place in range(self.after.shape[1]):
-            in_order = (each for each in (place + shift, place + shift + 1) if 0 <= each < count)
-            candidates = chain(in_order, self._nearest(place, np.arange(count)))
-            origin = next((each for each in candidates if explains(self.columns([each], [place]))), None)
-            found.append(origin)
-            shift = shift if origin is None else origin - place
-        return found
+    def refuse_unless_finite(self) -> None:
+        rows = zip(self._engine.layout.items, (*self.before, *self.after), strict=True)
+        if broken := [symbol for symbol, row in rows if not np.isfinite(row).all()]:
+            raise ShieldError(f"NaN or infinity in the state: {', '.join(broken)}")
 
-    def with_lookalikes(self, origins: list[int | None], resembles: Judge) -> list[int | None]:
-        """One that seems to have appeared is taken for one that seems to have left, if it resembles that one."""
-        gone = np.setdiff1d(np.arange(self.items.shape[1]), [each for each in origins if each is not None])
-
-        def lookalike(place: int) -> int | None:
-            return next((each for each in self._nearest(place, gone) if resembles(self.columns([each], [place]))), None)
-
-        return [lookalike(place) if origin is None else origin for place, origin in enumerate(origins)]
+    def origins_by_id(self) -> list[int | None]:
+        places = {name: place for place, name in enumerate(self._ids or ())}
+        return [places.get(name) for name in self._ids_after or ()]
 
     def columns(self, origins: list[int] | None, places: list[int]) -> Doubles:
         """For these obstacles after the step. With no `origins`, each is taken to have been as it is now."""
-        before = self.after[: self._size, places] if origins is None else self.items[: self._size, origins]
+        before = self.now[:, places] if origins is None else self.before[:, origins]
         return np.ascontiguousarray(np.concatenate([before, self.after[:, places]]))
 
     def contents(self) -> tuple[Any, ...]:
@@ -101,10 +90,6 @@ class Tracker:
     def restore(self, items: Doubles, ids: list[Hashable] | None = None) -> None:
         self._resize(items.shape[1])
         self.items[...], self._ids = items, ids
-
-    def _nearest(self, place: int, among: NDArray[np.intp]) -> Iterator[int]:
-        offsets = abs(self.items[: self._size, among] - self.after[: self._size, place, None])
-        yield from among[np.argsort(offsets.sum(0), stable=True)[:_NEIGHBOURS]].tolist()
 
     def _begin_with(self, rows: Doubles) -> None:
         self._resize(rows.shape[1])

@@ -1,5 +1,6 @@
 """The check of `init` and the model monitor as machine code."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 
@@ -7,7 +8,7 @@ from proofshield.shield.compile.balls import Ball
 from proofshield.shield.compile.evaluator import Evaluator
 from proofshield.shield.compile.guard import FLOAT32_STEP, as_applied
 from proofshield.shield.compile.layout import Layout
-from proofshield.shield.compile.learning import as_ball, intervals, learn, parameter_balls, sharpened_readings
+from proofshield.shield.compile.learning import as_ball, learn, parameter_balls, sharpened_readings
 from proofshield.shield.compile.native import Code, Kernel
 from proofshield.shield.compile.scope import ARGUMENTS, Scope
 from proofshield.shield.compile.witness import Witnesses
@@ -22,7 +23,7 @@ def compile_start(layout: Layout, conditions: Sequence[Condition]) -> Kernel:
     """Returns the number of the first condition that fails, counted from 1, or 0."""
     scope = Scope(layout, Code.new(*ARGUMENTS))
     scope.refuse_unless_finite(layout.at_start, len(layout.tracked))
-    _check(scope, conditions, {}).remember()
+    _check(scope, conditions, {}, parameter_balls(layout, scope.values)).remember()
     scope.code.give(0)
     return scope.code.compile()
 
@@ -36,18 +37,19 @@ def compile_step(layout: Layout, conditions: Sequence[Condition]) -> Kernel:
     inputs = balls | applied
     if layout.precision:  # An actuator may round the action in other units than the model's.
         balls |= {name: Ball(scope[name], abs(scope[name]) * FLOAT32_STEP) for name in monitor.actions}
-    inputs |= sharpened_readings(scope, balls)
-    learned, can_learn = learn(scope.evaluator(inputs), intervals(layout, scope.values))
+    learned, can_learn = learn(scope, inputs | sharpened_readings(scope, balls))
     for name, interval in learned.items():
         scope.frame[layout.slots[after(name)]] = interval.nearest_to(scope.values[layout.values[name]])
     balls |= {after(name): as_ball(each, scope[after(name)]) for name, each in learned.items()}
-    witnesses = _check(scope, conditions, balls)
+    witnesses = _check(scope, conditions, balls, balls)
     with code.when(~can_learn):
         code.give(CANNOT_LEARN)
 
     evaluator = scope.evaluator(balls | witnesses.balls())
     for measurement, slot in layout.measurements.items():
-        scope.frame[slot] = evaluator.ball(measurement.term, 1).ends()[1]
+        most = evaluator.ball(measurement.term, 1).ends()[1]
+        scope.frame[slot] = evaluator.certain(measurement.condition, 1).select(most, math.nan)
+        scope.frame[slot + 1], scope.frame[slot + 2] = evaluator.ball(measurement.factor, 1).ends()
     witnesses.remember()
     for name, interval in learned.items():
         scope.values[layout.values[name]] = scope[after(name)]
@@ -56,8 +58,11 @@ def compile_step(layout: Layout, conditions: Sequence[Condition]) -> Kernel:
     return code.compile()
 
 
-def _check(scope: Scope, conditions: Sequence[Condition], balls: Mapping[str, Ball]) -> Witnesses:
-    witnesses = Witnesses(scope, balls)
+def _check(
+    scope: Scope, conditions: Sequence[Condition], balls: Mapping[str, Ball], true_balls: Mapping[str, Ball]
+) -> Witnesses:
+    """What narrows a hidden constant must allow for every error, and so takes `true_balls`."""
+    witnesses = Witnesses(scope, true_balls)
     for number, (_, formula, exact) in enumerate(conditions, 1):
         if isinstance(formula, Explained):
             holds = witnesses.exist(formula)

@@ -7,9 +7,10 @@ Every kernel takes `values` (constants and all that is learned), `frame` (the re
 from collections.abc import Iterable, Mapping
 
 from proofshield.dl import syntax as s
+from proofshield.shield.derive.estimation import measurements
 from proofshield.shield.derive.flows import without_flows
 from proofshield.shield.derive.formulas import after, is_after, symbols, variable
-from proofshield.shield.derive.hidden import explained, hidden_in, measurements
+from proofshield.shield.derive.hidden import explained, hidden_in
 from proofshield.shield.derive.monitor import Condition
 from proofshield.shield.derive.resemblance import resemblance
 from proofshield.shield.derive.variants import Variant
@@ -47,7 +48,7 @@ class Layout:
         unchanged = [Condition("plant", s.Compare("=", s.Var(after(name)), s.Var(name))) for name in self.steady]
         self.start, self.arrival = (explained(each, monitor.hidden) for each in (monitor.start, monitor.arrival))
         self.step = explained([*unchanged, *monitor.step], monitor.hidden)
-        self.resemblance = explained(resemblance([*unchanged, *monitor.step], monitor), monitor.hidden)
+        self.resemblance = explained(resemblance(monitor, variant.noisy), monitor.hidden)
         self.guard, self.fallback = variant.guard, variant.fallback
         limits = variant.margin_left(monitor.computed_in(monitor.fallback_option))
         self.margin_left = [each for each in limits if s.names(each).isdisjoint(variant.noisy)]
@@ -58,6 +59,7 @@ class Layout:
         checking += [node for update in monitor.learn for node in update.nodes]
         self.hidden = hidden_in([*at_start, *checking], monitor.hidden)
         self.of_items = frozenset((*monitor.for_each, *map(after, monitor.for_each)))
+        self.on_items = {number for number, each in enumerate(self.step, 1) if self.is_about_items(each.formula)}
         read = symbols([*at_start, *deciding, *checking]) - self.hidden
         self.tracked = [name for name in monitor.for_each if name in read]
         """The `for_each` variables that each state gives."""
@@ -84,9 +86,9 @@ class Layout:
         # The search's own numbers: an action in the environment's units, that space's box, and whether it is float32.
         self.point, self.low, self.high, self.single = (len(self.slots) + i * len(monitor.actions) for i in range(4))
         found = dict.fromkeys(measurements(monitor, given, self.noise))
-        self.measurements = {each: slot for slot, each in enumerate(found, self.single + 1)}
-        """Where a step that conforms leaves the most that each one's term can be."""
-        self.size = self.single + 1 + len(self.measurements)
+        self.measurements = {each: self.single + 1 + 3 * index for index, each in enumerate(found)}
+        """Where a step that conforms leaves the most that each one's term can be, and the two ends of its factor."""
+        self.size = self.single + 1 + 3 * len(self.measurements)
 
     def is_about_items(self, node: s.Node) -> bool:
         return not s.names(node).isdisjoint(self.of_items)

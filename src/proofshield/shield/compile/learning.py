@@ -4,7 +4,7 @@ Inexact readings do not tell a parameter's exact value, so the shield keeps an i
 it reports moves only as far as that interval forces it to, and so never passes the exact one.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from proofshield.dl import syntax as s
 from proofshield.shield.compile.balls import Ball, Interval
@@ -13,8 +13,10 @@ from proofshield.shield.compile.layout import Layout
 from proofshield.shield.compile.narrowing import Box, narrowed
 from proofshield.shield.compile.native import FLAG, Value, every
 from proofshield.shield.compile.scope import Scope
+from proofshield.shield.derive.estimation import learn_from_constants
 from proofshield.shield.derive.flows import without_flows
 from proofshield.shield.derive.formulas import after, symbols, variable
+from proofshield.shield.derive.updates import Update
 
 _UNBOUNDED = 1e300
 """Stands for infinity, which JSON cannot hold."""
@@ -56,15 +58,31 @@ def sharpened_readings(scope: Scope, balls: Mapping[str, Ball]) -> dict[str, Bal
     return {symbol: Ball.between(*box[symbol]) for symbol in inexact}
 
 
-def learn(evaluator: Evaluator, known: Mapping[str, Interval]) -> tuple[dict[str, Interval], Value]:
-    """The intervals after a step, and whether they can be used.
+def learn(scope: Scope, balls: Mapping[str, Ball]) -> tuple[dict[str, Interval], Value]:
+    """The intervals after a step, and whether they can be used."""
+    layout, known = scope.layout, intervals(scope.layout, scope.values)
+    learned, found = _updated(layout.monitor.learn, scope.evaluator(balls), known)
+    if rewritten := learn_from_constants(layout.monitor, layout.variant.noisy):
+        # Both hold the exact value, and so does their common part.
+        ranges = {name: Ball.between(*ends) for name, ends in scope.hidden_ranges().items()}
+        (condition, updates), evaluator = rewritten, scope.evaluator({**balls, **ranges})
+        sharper, applies = _updated(updates, evaluator, known)
+        applies &= evaluator.certain(condition, 1)
+        for name, ends in learned.items():
+            both = ends.within(sharper[name])
+            learned[name] = Interval(*map((applies & (both.low <= both.high)).select, both, ends))
+    bounded = [] if layout.variant.lagging else [_is_bounded(interval) for interval in learned.values()]
+    return learned, every(scope.code, [found, *bounded])
 
-    The model's run takes the first way through `learn` that is open. They cover each way that may have been that one.
-    """
-    code, monitor = evaluator.code, evaluator.layout.monitor
+
+def _updated(
+    updates: Iterable[Update], evaluator: Evaluator, known: Mapping[str, Interval]
+) -> tuple[dict[str, Interval], Value]:
+    """The model's run takes the first way through `learn` that is open. The result covers each that may be that one."""
+    code = evaluator.code
     learned = dict(known)
     found = settled = code.constant(False, FLAG)
-    for condition, terms in monitor.learn:
+    for condition, terms in updates:
         results = {name: _enclose(term, evaluator, known) for name, term in terms.items()}
         # `if (t>0)` does guard a division by a reading of 0.
         defined = every(code, [_is_bounded(result) for result in results.values()])
@@ -74,8 +92,7 @@ def learn(evaluator: Evaluator, known: Mapping[str, Interval]) -> tuple[dict[str
             hull = found.select(low.at_most(new.low), new.low), found.select(high.at_least(new.high), new.high)
             learned[name] = Interval(applies.select(hull[0], low), applies.select(hull[1], high))
         found, settled = found | applies, settled | evaluator.certain(condition, widths=1)
-    bounded = [] if evaluator.layout.variant.lagging else [_is_bounded(interval) for interval in learned.values()]
-    return learned, every(code, [found, *bounded])
+    return learned, found
 
 
 def _is_bounded(interval: Interval) -> Value:

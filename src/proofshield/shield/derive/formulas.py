@@ -94,6 +94,15 @@ def without_items(formula: s.Formula, items: Collection[str]) -> s.Formula:
     )
 
 
+def replaced(node: s.N, old: s.Term, new: s.Term) -> s.N:
+    return new if node == old else s.map_children(node, lambda child: replaced(child, old, new))  # type: ignore[return-value]
+
+
+def stop_in(node: s.Node) -> s.Call | None:
+    """The first `until_rest(t,v,a)` in it."""
+    return next((part for part in s.walk(node) if isinstance(part, s.Call) and part.name == "until_rest"), None)
+
+
 def gap(comparison: s.Compare) -> Polynomial:
     return Polynomial.of(comparison.left) - Polynomial.of(comparison.right)
 

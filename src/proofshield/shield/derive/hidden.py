@@ -3,16 +3,16 @@
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import NamedTuple
 
 from proofshield.dl import syntax as s
-from proofshield.dl.polynomial import ZERO, Polynomial
+from proofshield.dl.polynomial import ZERO
 from proofshield.shield.derive.formulas import (
     cancelled,
     gap,
     is_after,
     map_comparisons,
-    pieces,
+    replaced,
+    stop_in,
     symbols,
     variable,
     without_items,
@@ -83,52 +83,18 @@ def by_cases(formula: s.Formula) -> s.Formula:
     """With a case for each vehicle that moves on and each that comes to rest, in which its terms can be solved."""
 
     def split(comparison: s.Compare) -> s.Formula:
-        stop = next((n for n in s.walk(comparison) if isinstance(n, s.Call) and n.name == "until_rest"), None)
-        if stop is None:
+        if (stop := stop_in(comparison)) is None:
             return comparison
         time, speed, rate = stop.args
         final = s.Arith("+", speed, s.Arith("*", rate, time))
         moving = s.Or((s.Compare(">=", final, ZERO), s.Compare(">=", rate, ZERO)))
-        at_rest = _replaced(comparison, stop, s.Arith("/", s.Neg(speed), rate))
+        at_rest = replaced(comparison, stop, s.Arith("/", s.Neg(speed), rate))
         at_rest = s.Compare(comparison.op, cancelled(gap(at_rest)).term(), ZERO)
         return s.Or(
             (
-                s.And((split(_replaced(comparison, stop, time)), moving)),
+                s.And((split(replaced(comparison, stop, time)), moving)),
                 s.And((s.Compare("<", final, ZERO), s.Compare("<", rate, ZERO), split(at_rest))),
             )
         )
 
     return map_comparisons(formula, split)
-
-
-def _replaced(node: s.N, old: s.Term, new: s.Term) -> s.N:
-    return new if node == old else s.map_children(node, lambda child: _replaced(child, old, new))  # type: ignore[return-value]
-
-
-class Measurement(NamedTuple):
-    """`factor * constant <= term` holds in each step, for a hidden constant."""
-
-    constant: str
-    factor: s.Term
-    term: s.Term
-    gains: tuple[tuple[str, s.Term], ...]
-    """For each noisy reading after the step, how much of its noise is in the term."""
-
-
-def measurements(monitor: Monitor, given: Collection[str], noisy: Collection[str]) -> Iterator[Measurement]:
-    """The bounds on a hidden constant into which noise enters with a constant gain, so that it averages out."""
-    steady = set(given).difference(monitor.parameters)
-    found = (piece for each in monitor.step for piece in pieces(each.formula) if isinstance(piece, s.Compare))
-    for comparison in dict.fromkeys(found):
-        if comparison.op == "!=" or not set(map(variable, s.names(comparison))).isdisjoint(monitor.for_each):
-            continue
-        readings = sorted(name for name in s.names(comparison) if is_after(name) and variable(name) in noisy)
-        for sign in {"<": [1], ">": [-1], "=": [1, -1]}[comparison.op[0]]:
-            excess = gap(comparison) * Polynomial.number(sign)
-            for constant in (name for name in monitor.unknown_constants if readings and name in s.names(comparison)):
-                names = [constant, *readings]
-                factors, rest = excess.divide([Polynomial.of(s.Var(name)) for name in names])
-                factor, *gains = (each.term() for each in factors)
-                if all(factors) and symbols([factor, *gains]) <= steady and s.names(rest.term()).isdisjoint(names):
-                    term = (factors[0] * Polynomial.of(s.Var(constant)) - excess).term()
-                    yield Measurement(constant, factor, term, tuple(zip(readings, gains, strict=True)))

@@ -30,7 +30,6 @@ from proofshield.shield.derive.rest import allow_for, stops_in
 from proofshield.shield.derive.updates import Update, update
 from proofshield.shield.errors import OutsideContract
 
-INVARIANT = "the loop invariant"
 _NO_ARRIVALS = "that no obstacle appears, since the theorem is not proved from each state of its loop invariant,"
 
 
@@ -94,6 +93,17 @@ class Monitor:
 
     def computed_in(self, formulas: Iterable[s.Formula]) -> list[Computed]:
         return computed_in(formulas, self.actions, self.for_each)
+
+    def with_copies(self, errors: Mapping[str, float]) -> dict[str, float]:
+        """After `v0:=v` in `plant`, a state gives the last reading of `v` as `v0`, so that is as inexact."""
+        copies = {}
+        for _, formula, _ in self.step:
+            match formula:
+                case s.Compare("=", s.Var(copy), s.Var(name)) if (
+                    is_after(copy) and name in errors.keys() - self.actions
+                ):
+                    copies[variable(copy)] = errors[name]
+        return {name: size for name, size in copies.items() if name not in self.hidden} | dict(errors)
 
     def bounds(self, symbol: str) -> tuple[list[s.Term], list[s.Term]]:
         """The lower and the upper bounds that `plant` sets for a value after the step, in terms of those before."""
@@ -174,8 +184,8 @@ def derive(
         *(Condition("plant", formula) for formula in plant),
         *(Condition("plant", s.Compare("=", s.Var(after(name)), s.Var(name))) for name in held),
         *conditions("what the model says of the readings", parts.sensing, learned, False),
-        *conditions(INVARIANT, invariant, earlier, False),
-        *conditions(INVARIANT, invariant, learned, False),
+        *conditions("the loop invariant", invariant, earlier, False),
+        *conditions("the loop invariant", invariant, learned, False),
         *conditions("safe", parts.safe, learned, True),
         *conditions("what the model says of the hidden variables", about_hidden, earlier, False),
     ]

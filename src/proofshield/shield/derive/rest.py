@@ -13,7 +13,7 @@ from proofshield.dl import syntax as s
 from proofshield.dl.binding import free_variables
 from proofshield.dl.polynomial import ONE, ZERO, Polynomial
 from proofshield.shield.derive.flows import Flow
-from proofshield.shield.derive.formulas import after, pieces, symbols, without_old
+from proofshield.shield.derive.formulas import after, is_after, pieces, symbols, without_old
 from proofshield.shield.derive.parts import SKIP, Parts, choice, odes_of, sequence, steps_of
 
 _MOST_VEHICLES = 3
@@ -90,6 +90,7 @@ def rest_lemmas(parts: Parts) -> list[s.Formula]:
 def allow_for(stops: Stops, formulas: Sequence[s.Formula]) -> tuple[s.Formula, ...]:
     """The conditions of a step, with each vehicle moving only `until_rest(t,v,a)`: for `t`, or until `v+a*t` is 0."""
     clock, changed = after(stops.clock), list(formulas)
+    derived = [index for index, formula in enumerate(formulas) if _is_derived(formula, stops)]
     for vehicle in stops.vehicles:
         speed, own, others = (
             s.Var(after(vehicle.speed)),
@@ -97,6 +98,8 @@ def allow_for(stops: Stops, formulas: Sequence[s.Formula]) -> tuple[s.Formula, .
             set(map(after, stops.others(vehicle))),
         )
         coupled = [after(each.name) for each in stops.ode.equations if vehicle.speed in s.names(each.value)]
+        for index in (index for index in derived if s.names(formulas[index]).isdisjoint(own)):
+            changed[index] = s.Or((changed[index], s.Compare("=", speed, ZERO)))
         if any(each.name == vehicle.speed and each.name in s.names(each.value) for each in stops.ode.equations):
             for index, formula in enumerate(formulas):  # As under drag: no term tells the time of the stop.
                 if isinstance(formula, Flow) and vehicle.speed in formula.system.rates:
@@ -114,10 +117,20 @@ def allow_for(stops: Stops, formulas: Sequence[s.Formula]) -> tuple[s.Formula, .
                 if s.names(formula) & own and s.names(formula) & others:  # It was proved only while all move.
                     changed[index] = s.Or((changed[index], s.Compare("=", speed, ZERO)))
                 elif s.names(formula) & own:
-                    changed[index] = s.substitute(formula, moving)
+                    changed[index] = s.substitute(changed[index], moving)
                 elif isinstance(formula, s.Compare) and formula.op == "=" and formula.left in [*map(s.Var, coupled)]:
                     changed[index] = _in_part(changed[index], symbols([start.term(), rate.term()]), moving)
     return tuple(changed)
+
+
+def _is_derived(formula: s.Formula, stops: Stops) -> bool:
+    """Whether it is an invariant of the ODE, and not its solution or domain. That was proved only while all move."""
+    ends = {name: s.Var(after(name)) for name in s.written(stops.ode)}
+    given = [*s.conjuncts(s.substitute(stops.ode.domain, ends)), s.Compare(">=", ends[stops.clock], ZERO)]
+    is_solution = isinstance(formula, s.Compare) and formula.op == "=" and formula.left in ends.values()
+    read = set(filter(is_after, s.names(formula)))
+    is_about_ends = bool(read & {*map(after, ends)}) and read <= {*map(after, s.names(stops.ode))}
+    return is_about_ends and not (is_solution or isinstance(formula, Flow) or formula in given)
 
 
 def _in_part(solution: s.Formula, motion: set[str], moving: Mapping[str, s.Term]) -> s.Formula:
