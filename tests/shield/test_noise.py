@@ -1,4 +1,4 @@
-"""The statistics, at a risk at which failure can be seen."""
+"""The statistics, at a risk at which failure can be seen. For longer runs: python -m tests.shield.test_noise"""
 
 import contextlib
 import copy
@@ -158,3 +158,18 @@ def test_differences_of_noisy_readings_tighten_an_estimate_too(plant, learn, dec
             own.observe(before, {"u": u}, state)
     low, high = own.estimates["G"]
     assert DRIFT - 0.02 < low < DRIFT < high <= own.parameters["P"] < DRIFT + 0.02
+
+
+def steps_to_the_alarm(seed, scale):
+    count = 1
+    with contextlib.suppress(ModelViolation):
+        for _ in steps(shield(1e-6), Drift(seed, scale), 20_000):
+            count += 1
+    return count
+
+
+if __name__ == "__main__":
+    print("Of 2,000 runs of 1,000 steps at a risk of 0.1, a bound failed in", failures(runs=2000, length=1000))
+    for scale in 1, 1.5, 2, 3:
+        counts = sorted(steps_to_the_alarm(seed, scale) for seed in range(21))
+        print(f"With {scale} times the noise, the alarm came at steps {counts[0]} to {counts[-1]}, median {counts[10]}")
