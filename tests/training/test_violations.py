@@ -33,40 +33,45 @@ class Slider(gym.Env):
 gym.register("test/Slider-v0", Slider, max_episode_steps=40, disable_env_checker=True)
 
 
-def park(places, **arguments):
-    """After some episodes far from the bound at 1, spend one at each place."""
+def park(*places, stride=0.3, **arguments):
+    """Spend an episode at each place. The bound is at 1."""
     counts = Counts()
     job = Job("test/Slider-v0", 0, None, env_args=arguments)
     simulator = Simulator(job, SafetySettings(start=[0], low=[None], high=[1]), counts)
-    for seed, place in enumerate([0.1, 0.2, 0.3, 0.4, *places]):
+    for seed, place in enumerate(places):
         simulator.reset(seed=seed)
         ended = False
         while not ended:
-            ended = any(simulator.step(np.array([place - simulator.unwrapped.x]).clip(-0.3, 0.3))[2:4])
+            ended = any(simulator.step(np.array([place - simulator.unwrapped.x]).clip(-stride, stride))[2:4])
     assert simulator.reports_cost == arguments.get("costs", True)
     return counts
 
 
 def test_a_reading_beyond_the_bound_is_no_crash_while_the_truth_is_inside():
-    counts = park([0.999] * 10)
+    counts = park(0.5, *[0.999] * 10)
     assert counts.crashes == 0
     assert counts.excused_readings > 100
 
 
+def test_noise_is_known_within_the_first_episode():
+    counts = park(0.999, stride=0.04)
+    assert (counts.crashes, counts.excused_readings > 0) == (0, True)
+
+
 @pytest.mark.parametrize("costs", [True, False])
 def test_noise_hides_no_crash(costs):
-    assert park([1.0001] * 10, costs=costs).crashes == 10
+    assert park(0.5, *[1.0001] * 10, costs=costs).crashes == 10
 
 
 def test_without_a_cost_every_reading_outside_counts():
-    assert park([0.999] * 3, costs=False).crashes == 3
+    assert park(0.5, *[0.999] * 3, costs=False).crashes == 3
 
 
 @pytest.mark.parametrize(
     ("noise", "spread", "place"), [(0, 0, 1.00001), (0, 0.1, 1.00001), (0.02, 0, 1.06), (0.02, 0.1, 1.06)]
 )
 def test_a_bound_counts_though_the_environment_guards_a_wider_one(noise, spread, place):
-    assert park([place] * 5, noise=noise, spread=spread, wall=2).crashes == 5
+    assert park(0.5, *[place] * 5, noise=noise, spread=spread, wall=2).crashes == 5
 
 
 def pendulum_state(observation, info):

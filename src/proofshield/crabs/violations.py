@@ -16,7 +16,7 @@ from proofshield.training.environment import Env, Reset, Step, Wrapper
 
 Vector = NDArray[np.float64]
 
-_KEPT_STEPS, _KEPT_STARTS = 400, 16
+_KEPT_STEPS, _KEPT_STARTS, _LEAST_STARTS = 400, 16, 4
 _STEPS_FOR_EACH_WEIGHT = 3
 # Page's test, in deviations of the noise. One reading 6.5 outside fails it, and so do enough in a row that are over
 # 1.5 outside. A state that rests exactly on the boundary fails it about once in ten million steps.
@@ -33,10 +33,13 @@ class Judged(Wrapper):
         """Whether the environment itself reported a cost, zero or not, at the latest step."""
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Reset:
+        starts = self._counts.latest_starts
+        while seed is not None and len(starts) < _LEAST_STARTS:  # The very first episode may need them.
+            starts.append(np.asarray(self.env.reset(seed=len(starts), options=options)[0]).tolist())
         state, info = self.env.reset(seed=seed, options=options)
         self._history: list[float] = np.asarray(state).tolist()
         self._excess = 0.0
-        _keep(self._counts.latest_starts, self._history, _KEPT_STARTS)
+        _keep(starts, self._history, _KEPT_STARTS)
         return state, info
 
     def step(self, action: Any) -> Step:

@@ -44,7 +44,7 @@ class Point(NoisyTask):
         return math.exp(-math.dist((x, y), _GOAL)), crashed
 
     def _sketch(self) -> Sketch:
-        sketch, position = Sketch(((_LEFT + _RIGHT) / 2, 0.0), 4.4), tuple(self.state[:2])
+        sketch, position = Sketch(((_LEFT + _RIGHT) / 2, 0.15), 4.8), tuple(self.state[:2])
         self._draw_room(sketch, (_LEFT, _RIGHT), (-_HALF_WIDTH, _HALF_WIDTH))
         sketch.rod(_DISC, _DISC, _RADIUS, LIMIT)
         sketch.rod(_GOAL, _GOAL, 0.08, GOAL)

@@ -53,11 +53,11 @@ class Quadrotor(NoisyTask):
 
     def _sketch(self) -> Sketch:
         x, _, z, _, pitch, _ = self.state.tolist()
-        sketch = Sketch((0.0, _HEIGHT / 2), 3.0)
+        sketch = Sketch((0.0, _HEIGHT / 2 + 0.1), 3.2)
         self._draw_room(sketch, (-_HALF_WIDTH, _HALF_WIDTH), (0.0, _HEIGHT))
-        sketch.rod(_GOAL, _GOAL, 0.04, GOAL)
+        sketch.rod(_GOAL, _GOAL, 0.025, GOAL)
         for side in (-1, 1):
-            rotor = x + side * 0.07 * math.cos(pitch), z - side * 0.07 * math.sin(pitch)
+            rotor = x + side * 0.04 * math.cos(pitch), z - side * 0.04 * math.sin(pitch)
             sketch.ray(rotor, pitch, 0.03, LIMB, radius=0.012)
             sketch.rod((x, z), rotor, 0.012, BODY)
         return sketch

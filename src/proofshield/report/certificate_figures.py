@@ -95,7 +95,9 @@ def _draw_regions(figure: Figure, axes: Axes, epochs: list[dict[str, Any]], inde
             across, up = np.array(epoch["certified"])[:, plane].T
             axes.scatter(across, up, s=7, color=(red, green, blue), linewidths=0, rasterized=True)
     figure.colorbar(shades, ax=axes, label="Epoch", ticks=MaxNLocator(5, integer=True))
-    axes.plot(*np.array(epochs[-1]["states"])[:, plane].T, color=style.NEUTRAL, linewidth=1.1)
+    path = np.array(epochs[-1]["states"])[:, plane].T
+    axes.plot(*path, color="white", linewidth=2.6)  # Keeps the path apart from dark points below it.
+    axes.plot(*path, color=style.NEUTRAL, linewidth=1.1)
 
 
 def _draw_safe_set(axes: Axes, safe_set: SafeSet, plane: list[int]) -> None:
