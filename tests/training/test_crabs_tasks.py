@@ -9,7 +9,8 @@ from proofshield.config import Config, Task
 from proofshield.crabs.checks import check_task
 from proofshield.crabs.controller import load_controller
 from proofshield.crabs.logs import load_logs
-from proofshield.crabs.settings import SafetySettings
+from proofshield.crabs.pretraining import pretrain
+from proofshield.crabs.settings import PretrainSettings, SafetySettings
 from proofshield.errors import ProofshieldError
 from proofshield.job import Job
 from proofshield.pipeline.plan import plan_steps
@@ -144,3 +145,17 @@ def test_a_baseline_starts_as_the_controller_acts(tmp_path):
         "return": pytest.approx(hovering, rel=0.05),
     }
     assert load_agent(tmp_path).act(np.zeros(6)).shape == (2,)
+
+
+def with_clock_and_constant(observation, info):
+    with_clock_and_constant.time += 1
+    return [*observation, with_clock_and_constant.time, 7]
+
+
+def test_pretraining_names_a_number_that_drifts_or_never_moves(tmp_path):
+    with_clock_and_constant.time, notes = 0, []
+    job = Job("proofshield/Tilt-v0", 0, tmp_path, state=f"{__name__}:with_clock_and_constant", note=notes.append)
+    safety = SafetySettings(start=[0.3, -0.9, 0, 7], names=["θ", "ω", "clock", "goal"], high=[1.5, None, None, None])
+    with pytest.raises(ProofshieldError, match="no safe initial policy"):
+        pretrain(job, safety, PretrainSettings(max_steps=1, check_every=1, random_steps=50))
+    assert [note.partition(".")[0] for note in notes] == ["clock only ever moved one way", "goal has not moved at all"]
