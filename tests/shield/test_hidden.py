@@ -11,6 +11,7 @@ import z3
 
 from proofshield import ModelViolation, Shield, ShieldError
 from proofshield.cli import main
+from proofshield.shield.derive.hidden import blind_spots
 from tests.shield.models import PROOFS, model, unproved
 
 SLOPE = {"T": 0.5, "A": 1, "B": 2, "signal": 100, "e": 0.25, "steepest": 1.5}
@@ -130,13 +131,15 @@ def test_a_hidden_variable_takes_no_value_and_no_noise():
             unproved(text, values, hidden=("slope",), noise=noise)
 
 
-def test_explain_gives_hidden_variables_and_obstacles_their_roles(capsys):
-    assert main(["explain", str(PROOFS / "traffic.kyx"), "--for-each", "xo,vo,ao", "--hidden", "ao", "--json"]) == 0
+def test_explain_gives_hidden_variables_and_obstacles_their_roles(tmp_path, capsys):
+    plant = "g:=*; ?g>=0; o:=o+g; x:=x+u;"
+    (path := tmp_path / "m.kyx").write_text(model("u:=*; ?x+u<=o;", plant=plant, invariant="x<=o", variables="x,u,o,g"))
+    assert main(["explain", str(path), "--for-each", "o,g", "--hidden", "g", "--json"]) == 0
     found = json.loads(capsys.readouterr().out)
-    assert found["roles"]["ao"].startswith("hidden") and found["roles"]["vo"].startswith("of one obstacle")
-    assert any(line.startswith("An obstacle may appear where") for line in found["derived"])
-    assert main(["explain", str(PROOFS / "traffic.kyx"), "--hidden", "vo"]) == 1
-    assert "vo is hidden, but the guard reads it" in capsys.readouterr().out
+    assert found["roles"]["g"].startswith("hidden") and found["roles"]["o"].startswith("of one obstacle")
+    assert "An obstacle may appear where x<=o, since the theorem is proved from there" in found["derived"]
+    assert main(["explain", str(path), "--hidden", "o"]) == 1
+    assert "o is hidden, but the guard reads it" in capsys.readouterr().out
 
 
 def test_a_reset_does_not_take_an_inexact_parameter_for_exact():
@@ -145,3 +148,25 @@ def test_a_reset_does_not_take_an_inexact_parameter_for_exact():
     assert shield.observe({}, {"u": 0}, {"w": 0.75})
     shield.reset({})
     assert shield.estimates["G"] == pytest.approx((0.5, 1), abs=1e-5)
+
+
+def test_an_exact_system_may_put_a_hidden_value_on_its_bound():
+    text = model("u:=*;", plant="g:=*; ?0<=g & g<=1; x:=x+3*g;", variables="x,u,g")
+    shield = unproved(text, hidden=("g",), precision=0)
+    assert [conforms(shield, {"x": 5}, {"u": 0}, {"x": x}) for x in (5, 6, 8, 5 - 1e-9)] == [True, True, True, False]
+
+
+def test_a_sensor_may_be_written_as_an_assignment(tmp_path):
+    (tmp_path / "gauge.kyx").write_text("""Theorem "Gauge" ProgramVariables Real x, d, m, u; End. Problem x<=10 ->
+      [{d:=*; ?-1<=d & d<=1; m:=x+d; {u:=0; ++ ?m<=8; u:=1;} x:=x+u;}*@invariant(x<=10)] x<=10 End. End.""")
+    shield = Shield.from_model(tmp_path / "gauge.kyx", actions="u", hidden=("x", "d"))
+    assert [shield.filter({"m": m}, {"u": 1})["u"] for m in (7.9, 8.1)] == [1, 0]
+    assert [conforms(shield, {"m": 5}, {"u": 1}, {"m": m}) for m in (4, 8, 8.1)] == [True, True, False]
+
+
+def test_an_unbounded_value_in_an_integrated_ode_is_warned_of():
+    def spots(bounds):
+        text = model("u:=*;", plant=f"g:=*; ?{bounds}; t:=0; {{x'=u-g*x, t'=1}}", variables="x,u,g,t")
+        return list(blind_spots(unproved(text, hidden=("g",)).theorem.monitor))
+
+    assert "does not bound it on both sides" in spots("g>=0")[0] and not spots("g>=0 & 2>=g") and not spots("g^2<=1")

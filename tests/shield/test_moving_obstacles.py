@@ -1,5 +1,8 @@
 """Obstacles that move, appear and leave. `test_random_systems` has the hostile runs."""
 
+import warnings
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -79,3 +82,33 @@ def test_nothing_may_appear_if_the_proof_knew_more_than_its_invariant():
     assert shield.observe({"x": 0, "o": [25, 40]}, {"u": 1}, {"x": 1, "o": [40]})
     with pytest.raises(ModelViolation, match="no obstacle appears"):
         shield.observe({"x": 0, "o": [25]}, {"u": 1}, {"x": 1, "o": [25, 5]})
+
+
+def test_an_arrival_is_judged_by_the_limit_that_the_guard_goes_by():
+    text = model("u:=*;", plant="f:=*;", learn="P:=max(P,f);", invariant="o+P>=5", variables="u,f,P,o")
+    shield = unproved(text, {"P": 2}, ("o",), sensor_error={"f": 1})
+    with pytest.raises(ModelViolation, match="an obstacle that appears"):  # P may be 3.5 now, but that is not known.
+        shield.observe({"o": [9]}, {"u": 0}, {"o": [9, 2], "f": 2.5})
+
+
+@pytest.mark.parametrize(("scale", "has_ids"), [(1, False), (2.5, False), (2.5, True)])
+def test_the_noise_alarm_follows_obstacles_that_change_places(scale, has_ids):
+    text = model("u:=*;", plant="t:=0;", invariant="o>=0", variables="u,t,o")
+    shield, rng = unproved(text, for_each=("o",), noise={"o": 0.2}, on_violation="warn"), np.random.default_rng(0)
+    orders = [rng.permutation(3) for _ in range(600)]
+    states = [
+        {"o": rng.normal(9 + 2 * each, 0.2 * scale)} | ({"obstacle_ids": each} if has_ids else {}) for each in orders
+    ]
+    with warnings.catch_warnings(action="ignore"):
+        for before, after in pairwise(states):
+            shield.observe(before, {"u": 0}, after)
+    assert (shield.violations > 0) == (scale > 1)
+
+
+@pytest.mark.parametrize("has_ids", [False, True])
+def test_a_hidden_constant_is_estimated_only_from_obstacles_that_are_known_again(has_ids):
+    text = model("u:=*;", plant="o:=o+c; w:=*; ?c<=w;", invariant="o>=0 & c>=0", variables="u,o,w", constants="c")
+    shield = unproved(text, for_each=("o",), hidden=("c",))
+    before, after = ({"obstacle_ids": ids} if has_ids else {} for ids in ([1, 2], [2]))
+    assert shield.observe({"o": [1, 9]} | before, {"u": 0}, {"o": [9.5], "w": 3} | after)
+    assert shield.estimates["c"] == pytest.approx((0.5, 0.5) if has_ids else (0, 3), abs=1e-5)

@@ -89,8 +89,16 @@ def test_the_budget_is_never_overdrawn():
 def test_estimates_tighten_as_readings_accumulate():
     own = shield(1e-6)
     excess = [own.parameters["P"] - DRIFT for _ in steps(own, Drift(), 3000)]
-    assert excess[2] > 0.4 > excess[99] > 0.06 > excess[-1] > 0
+    assert excess[2] > 0.4 > 0.1 > excess[99] > 0.005 > excess[-1] > 0
     assert "with probability at least 1 - 1e-06" in own.guarantee and own.violations == 0
+
+
+def test_noise_that_repeats_with_the_seed_is_not_averaged_again():
+    own = shield(1e-6)
+    for _ in range(300):
+        list(steps(own, Drift(seed=1), 10))
+    low, high = own.estimates["G"]
+    assert low < DRIFT - 0.02 and high > DRIFT + 0.02
 
 
 @pytest.mark.parametrize(("scale", "within"), [(2, 600), (5, 50)])

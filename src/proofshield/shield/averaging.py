@@ -32,6 +32,8 @@ class Sensor(NamedTuple):
     """What each further step adds to the noise in the sum."""
     at_ends: float
     """What the first and the last reading add to that, for each unit of width."""
+    readings: list[int]
+    """The slots of the noisy readings after the step."""
     links: list[tuple[int, int]]
     """The slots before and after the step of each variable whose reading belongs to two steps."""
 
@@ -52,6 +54,7 @@ class Sensor(NamedTuple):
             sum(abs(first) + abs(second) for first, second in gains.values()),
             math.hypot(*map(sum, gains.values())),
             sum(2 * abs(first) for first, _ in gains.values()),
+            [layout.slots[after(name)] for name in gains],
             [(layout.slots[name], layout.slots[after(name)]) for name, (first, _) in gains.items() if first],
         )
 

@@ -85,7 +85,7 @@ class Engine:
 
     @cached_property
     def arrival(self) -> Kernel:
-        return compile_step(self.layout, self.layout.arrival)
+        return compile_step(self.layout, self.layout.arrival, as_reported=True)
 
     @cached_property
     def resemblance(self) -> Kernel:

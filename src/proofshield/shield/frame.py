@@ -49,6 +49,8 @@ class Frame:
         self._noisy_in_state = layout.count_noisy(set(map(variable, layout.measured)))
         self._noisy_in_step = layout.count_noisy([*layout.before_step, *layout.after_step, *layout.items])
         self._broken: s.Formula = s.TRUE
+        self._paired = self._tracker.items
+        """The obstacles that stayed through the last step in which they were not in order."""
 
     def load(self, reader: Reader, state: Numbers) -> None:
         """Take in the state before a step."""
@@ -62,6 +64,7 @@ class Frame:
         self.engine.read_after(state, self.cells)
         if self._has_items:
             self._tracker.load_after(state)
+            self.cells[self.layout.is_certain] = float(self._tracker.has_ids)
         if self.memory.noise:
             self.memory.count_readings(_total(self._noisy_in_state, self._tracker.after))
 
@@ -127,7 +130,7 @@ class Frame:
         return self.numbers, *self._tracker.contents()
 
     def restore(self, numbers: Doubles, *items: Any) -> None:
-        self.numbers[...] = numbers
+        self.numbers[: numbers.size] = numbers
         self._tracker.restore(*items)
 
     def _check_motion(self) -> ModelViolation | None:
@@ -162,7 +165,7 @@ class Frame:
         if new and (number := self._try(engine.arrival, items := tracker.columns(None, new))):
             return self._violation(engine.arrival, layout.arrival, number, self._findings(items, new))
         kept = {place: origin for place, origin in enumerate(origins) if origin is not None}
-        items = tracker.columns([*kept.values()], [*kept])
+        items = self._paired = tracker.columns([*kept.values()], [*kept])
         if number := engine.step(self._values, self._numbers, *as_arguments(items)):
             violation = self._violation(engine.step, layout.step, number, self._findings(items, [*kept]))
             return violation.with_remark(hint * layout.is_about_items(self._broken))
@@ -174,18 +177,22 @@ class Frame:
         """For a step that has passed with the full error bounds."""
         self._broken, tracker = s.TRUE, self._tracker
         cells = self.cells.tolist()
-        if noise.alarm.is_due() and tracker.unaligned is None:
-            self._scratch[:] = earlier
-            self._scratch[self.layout.values[WIDTH]] = OUTLIER
-            needed_outliers = self.engine.step(self._scratch_values, self._numbers, *tracker.arguments) > 0
-            if noise.alarm.rings(needed_outliers, _total(self._noisy_in_step, tracker.items)):
+        if noise.alarm.is_due():
+            narrow, items = earlier.copy(), tracker.items if tracker.unaligned is None else self._paired
+            narrow[self.layout.values[WIDTH]] = OUTLIER
+            needed_outliers = self._try(self.engine.step, items, narrow) > 0
+            if needed_outliers and items.size and not tracker.has_ids:  # Two that stand close may have changed places.
+                origins = explained_origins(tracker, lambda some: not self._try(self.engine.step, some, narrow))
+                needed_outliers = len(origins) - origins.count(None) < items.shape[1]
+            if noise.alarm.rings(needed_outliers, _total(self._noisy_in_step, items)):
                 remark = f". Too many steps need a reading that is more than {OUTLIER:g} standard deviations off"
                 return ModelViolation("noise", "that it is at most as declared", self.layout.noise, remark)
+        noise.notice_replay([cells[slot] for sensor in self._sensors for slot in sensor.readings])
         findings = (self.memory.average(noise, sensor, cells) for sensor in self._sensors)
         return next(filter(None, findings), None)
 
-    def _try(self, kernel: Kernel, items: Doubles) -> int:
-        self._scratch[:] = self.memory.values
+    def _try(self, kernel: Kernel, items: Doubles, values: Doubles | None = None) -> int:
+        self._scratch[:] = self.memory.values if values is None else values
         return kernel(self._scratch_values, self._numbers, *as_arguments(items))
 
     def _violation(

@@ -13,6 +13,8 @@ from proofshield.shield.errors import ModelViolation
 from proofshield.shield.matching import Suspects
 from proofshield.shield.noise import Budget, NoiseAlarm
 
+_OPENING, _OPENINGS_KEPT = 3, 64
+
 
 @dataclass
 class Noise:
@@ -21,6 +23,19 @@ class Noise:
     budget: Budget
     alarm: NoiseAlarm = field(default_factory=NoiseAlarm)
     sums: dict[str, Sum] = field(default_factory=dict)
+    opening: list[list[float]] = field(default_factory=list)
+    """The noisy readings in the first steps of this episode."""
+    openings: list[list[list[float]]] = field(default_factory=list)
+
+    def notice_replay(self, readings: list[float]) -> None:
+        """A simulator that is reset with the same seed repeats its noise, which would not average out."""
+        if not readings or len(self.opening) == _OPENING:
+            return
+        self.opening.append(readings)
+        if self.opening in self.openings:
+            self.sums.clear()
+        elif len(self.opening) == _OPENING and len(self.openings) < _OPENINGS_KEPT:
+            self.openings.append(self.opening)
 
 
 class Memory:
@@ -51,6 +66,7 @@ class Memory:
         for name in () if is_kept else self._layout.monitor.unknown_constants:
             self.interval(name)[:] = UNKNOWN_RANGE
         if self.noise:
+            self.noise.opening = []
             self.noise.sums = {text: total for text, total in self.noise.sums.items() if is_kept and not total.last}
 
     def count_readings(self, count: int) -> None:
@@ -92,7 +108,9 @@ class Memory:
             self.interval(name)[:] = ends
         if noise := state.get("noise"):
             sums = {text: Sum(**total) for text, total in noise["sums"].items()}
-            self.noise = Noise(Budget(**noise["budget"]), NoiseAlarm(**noise["alarm"]), sums)
+            self.noise = Noise(
+                **noise | {"budget": Budget(**noise["budget"]), "alarm": NoiseAlarm(**noise["alarm"]), "sums": sums}
+            )
         self.has_seen_turnover = state.get("has_seen_turnover", False)
         self.suspects = {tuple(readings): times for readings, times in state.get("suspects", ())}
         self.count_readings(0)

@@ -19,7 +19,7 @@ from proofshield.shield.derive.contract import Roles, check_actions_are_plain, c
 from proofshield.shield.derive.elimination import arithmetic
 from proofshield.shield.derive.fallbacks import find_fallback
 from proofshield.shield.derive.formulas import has_old, pieces, without_old
-from proofshield.shield.derive.hidden import faults_of_hidden
+from proofshield.shield.derive.hidden import blind_spots, faults_of_hidden
 from proofshield.shield.derive.lemmas import confirm_reshaping, is_proved, one_checker, verdict_on
 from proofshield.shield.derive.monitor import Monitor, derive
 from proofshield.shield.derive.obstacles import open_to_arrivals
@@ -92,7 +92,7 @@ class Theorem:
                 theorem = theorem._with_fallback(entry, roles)
             parts = theorem.monitor.parts
             rests = not parts.rests and any(is_proved(lemma, entry.hints) for lemma in rest_lemmas(parts))
-            caveats = _assumptions(theorem.monitor, may_refuse=True)
+            caveats = (*_assumptions(theorem.monitor, may_refuse=True), *blind_spots(theorem.monitor))
         if proof.loop_invariant is None:
             caveats += (
                 "the model monitor checks no @invariant, since KeYmaera X does not tell which ones its proof used, "

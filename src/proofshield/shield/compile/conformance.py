@@ -9,7 +9,7 @@ from proofshield.shield.compile.evaluator import Evaluator
 from proofshield.shield.compile.guard import FLOAT32_STEP, as_applied
 from proofshield.shield.compile.layout import Layout
 from proofshield.shield.compile.learning import as_ball, learn, parameter_balls, sharpened_readings
-from proofshield.shield.compile.native import Code, Kernel
+from proofshield.shield.compile.native import FLAG, Code, Kernel
 from proofshield.shield.compile.scope import ARGUMENTS, Scope
 from proofshield.shield.compile.witness import Witnesses
 from proofshield.shield.derive.formulas import after
@@ -23,13 +23,18 @@ def compile_start(layout: Layout, conditions: Sequence[Condition]) -> Kernel:
     """Returns the number of the first condition that fails, counted from 1, or 0."""
     scope = Scope(layout, Code.new(*ARGUMENTS))
     scope.refuse_unless_finite(layout.at_start, len(layout.tracked))
-    _check(scope, conditions, {}, parameter_balls(layout, scope.values)).remember()
+    witnesses = Witnesses(scope, parameter_balls(layout, scope.values), scope.code.constant(True, FLAG))
+    _check(scope, conditions, {}, witnesses)
+    witnesses.remember()
     scope.code.give(0)
     return scope.code.compile()
 
 
-def compile_step(layout: Layout, conditions: Sequence[Condition]) -> Kernel:
-    """Like `compile_start`, for a step. Only if all conditions hold is anything learned."""
+def compile_step(layout: Layout, conditions: Sequence[Condition], as_reported: bool = False) -> Kernel:
+    """Like `compile_start`, for a step. Only if all conditions hold is anything learned.
+
+    With `as_reported`, they must hold for the parameters that the guard goes by, as at a reset.
+    """
     scope, monitor = Scope(layout, code := Code.new(*ARGUMENTS)), layout.monitor
     scope.refuse_unless_finite([*layout.before_step, *layout.after_step, *monitor.actions], len(layout.items))
     balls = parameter_balls(layout, scope.values)
@@ -40,8 +45,10 @@ def compile_step(layout: Layout, conditions: Sequence[Condition]) -> Kernel:
     learned, can_learn = learn(scope, inputs | sharpened_readings(scope, balls))
     for name, interval in learned.items():
         scope.frame[layout.slots[after(name)]] = interval.nearest_to(scope.values[layout.values[name]])
+    earlier = dict(balls)
     balls |= {after(name): as_ball(each, scope[after(name)]) for name, each in learned.items()}
-    witnesses = _check(scope, conditions, balls, balls)
+    witnesses = Witnesses(scope, balls, scope.frame[layout.is_certain] > 0)
+    _check(scope, conditions, earlier if as_reported else balls, witnesses)
     with code.when(~can_learn):
         code.give(CANNOT_LEARN)
 
@@ -58,11 +65,7 @@ def compile_step(layout: Layout, conditions: Sequence[Condition]) -> Kernel:
     return code.compile()
 
 
-def _check(
-    scope: Scope, conditions: Sequence[Condition], balls: Mapping[str, Ball], true_balls: Mapping[str, Ball]
-) -> Witnesses:
-    """What narrows a hidden constant must allow for every error, and so takes `true_balls`."""
-    witnesses = Witnesses(scope, true_balls)
+def _check(scope: Scope, conditions: Sequence[Condition], balls: Mapping[str, Ball], witnesses: Witnesses) -> None:
     for number, (_, formula, exact) in enumerate(conditions, 1):
         if isinstance(formula, Explained):
             holds = witnesses.exist(formula)
@@ -70,4 +73,3 @@ def _check(
             holds = scope.for_all(formula, balls, partial(Evaluator.possible, exact=exact))
         with scope.code.when(~holds):
             scope.code.give(number)
-    return witnesses

@@ -42,13 +42,15 @@ class Layout:
         self.intervals = {name: len(given) + 2 * index for index, name in enumerate(estimated)}
         """Where `values` has the two ends between which a parameter's or a hidden constant's exact value lies."""
         self.values = {name: index for index, name in enumerate(given)} | {WIDTH: len(given) + 2 * len(estimated)}
-        unsteady = {*given, *monitor.moving, *monitor.hidden}
+        formulas = [*monitor.guard, *(each.formula for each in (*monitor.start, *monitor.step))]
+        bookkeeping = s.written(monitor.parts.claim.loop) - symbols(formulas)
+        unsteady = {*given, *monitor.moving, *monitor.hidden, *bookkeeping}
         self.steady = [name for name in (*monitor.fixed, *monitor.for_each) if name not in unsteady]
         """What the state gives, though the model never changes it."""
         unchanged = [Condition("plant", s.Compare("=", s.Var(after(name)), s.Var(name))) for name in self.steady]
-        self.start, self.arrival = (explained(each, monitor.hidden) for each in (monitor.start, monitor.arrival))
-        self.step = explained([*unchanged, *monitor.step], monitor.hidden)
-        self.resemblance = explained(resemblance(monitor, variant.noisy), monitor.hidden)
+        self.start, self.arrival = (explained(each, monitor) for each in (monitor.start, monitor.arrival))
+        self.step = explained([*unchanged, *monitor.step], monitor)
+        self.resemblance = explained(resemblance(monitor, variant.noisy), monitor)
         self.guard, self.fallback = variant.guard, variant.fallback
         limits = variant.margin_left(monitor.computed_in(monitor.fallback_option))
         self.margin_left = [each for each in limits if s.names(each).isdisjoint(variant.noisy)]
@@ -85,10 +87,12 @@ class Layout:
         self.slots = {symbol: index for index, symbol in enumerate((*measured, *computed))}
         # The search's own numbers: an action in the environment's units, that space's box, and whether it is float32.
         self.point, self.low, self.high, self.single = (len(self.slots) + i * len(monitor.actions) for i in range(4))
+        self.is_certain = self.single + 1
+        """Where a step says whether it is known which obstacle is which."""
         found = dict.fromkeys(measurements(monitor, given, self.noise))
-        self.measurements = {each: self.single + 1 + 3 * index for index, each in enumerate(found)}
+        self.measurements = {each: self.is_certain + 1 + 3 * index for index, each in enumerate(found)}
         """Where a step that conforms leaves the most that each one's term can be, and the two ends of its factor."""
-        self.size = self.single + 1 + 3 * len(self.measurements)
+        self.size = self.is_certain + 1 + 3 * len(self.measurements)
 
     def is_about_items(self, node: s.Node) -> bool:
         return not s.names(node).isdisjoint(self.of_items)

@@ -29,7 +29,9 @@ _SIGNATURE = (*ARGUMENTS, INDEX, REALS, REALS)
 class Witnesses:
     """The hidden values of one kernel. Those that belong to no obstacle keep what each search has found out."""
 
-    def __init__(self, scope: Scope, balls: Mapping[str, Ball]) -> None:
+    def __init__(self, scope: Scope, balls: Mapping[str, Ball], knows_items: Value) -> None:
+        """Unless it `knows_items`, a past may be paired with the wrong obstacle, so nothing is learned from one."""
+        self._knows_items = knows_items
         self._scope, self._balls, layout = scope, balls, scope.layout
         self._whole = Interval(*map(scope.code.constant, UNKNOWN_RANGE))
         self._shared = {name: scope.code.array([*ends]) for name, ends in scope.hidden_ranges().items()}
@@ -62,11 +64,12 @@ class Witnesses:
         balls = code.array([part for ball in self._balls.values() for part in (ball.middle, ball.reach)] or [box[0]])
         arguments = (*scope.common, code.constant(0, INDEX) if item is None else item, balls, box)
         found = code.call(search.find, *arguments) > 0
-        with code.when(found):
+        with code.when(found if item is None else found & self._knows_items):
             for index, cells in shared.items():
                 if unknowns[index] in self._constants:
                     code.call(search.shaving(index), *arguments)
-                _copy(box.offset(2 * index), cells, 1)
+                if unknowns[index] in self._constants or item is None:  # Each obstacle's run is explained by itself.
+                    _copy(box.offset(2 * index), cells, 1)
         return found
 
 
@@ -156,10 +159,11 @@ class _Search:
                     is_left[0] = call(self._narrow, trial)
                 with code.when(is_left[0]):
                     try_middle(trial)
-                will_do = (visited > _COARSE_FROM) & self._is_narrow(box, root, _COARSE)
+                is_a_point = self._is_narrow(box, None, _POINT)
+                will_do = is_a_point | ((visited > _COARSE_FROM) & self._is_narrow(box, root, _COARSE))
                 with code.when(will_do), code.when(call(self._accepts, box)):
                     code.give(1)
-                with code.when(~self._is_narrow(box, None, _POINT) & (depth[0] < _MAX_DEPTH - 1)):
+                with code.when(~is_a_point & (depth[0] < _MAX_DEPTH - 1)):
                     self._halve(box, stack.offset(depth[0] * (2 * size)))
                     depth[0] += 2
         code.give(0)

@@ -83,7 +83,12 @@ def split(entry: s.Entry, claim: Claim, roles: Roles) -> Parts:
         steps, learn = steps_of(claim.loop.body), steps_of(named.get("learn", SKIP))
         learn = learn if steps[len(steps) - len(learn) :] == learn else []
         parts = reshape(
-            claim, sequence(steps[: len(steps) - len(learn)]), sequence(learn), roles.actions, roles.for_each
+            claim,
+            sequence(steps[: len(steps) - len(learn)]),
+            sequence(learn),
+            roles.actions,
+            roles.for_each,
+            {*roles.hidden},
         )
     if roles.fallback is not None:
         parts = replace(parts, fallback=_read_fallback(roles.fallback, parts))

@@ -1,16 +1,18 @@
 """Variables that nobody measures. A step conforms if some value explains it. docs/real-world.md has the argument."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
 from proofshield.dl import syntax as s
-from proofshield.dl.polynomial import ZERO
+from proofshield.dl.polynomial import ZERO, Polynomial
+from proofshield.shield.derive.flows import Flow
 from proofshield.shield.derive.formulas import (
     cancelled,
     gap,
     is_after,
     map_comparisons,
+    pieces,
     replaced,
     stop_in,
     symbols,
@@ -63,8 +65,36 @@ def faults_of_hidden(monitor: Monitor) -> Iterator[OutsideContract]:
         yield OutsideContract("all of for_each is hidden, so nothing tells how many obstacles there are")
 
 
-def explained(conditions: Iterable[Condition], hidden: Collection[str]) -> list[Condition]:
-    """Conditions that share a hidden symbol become one, and come after those that have none."""
+def blind_spots(monitor: Monitor) -> Iterator[str]:
+    """A large enough constant makes an ODE too stiff to integrate, and then the step passes that check."""
+    flows = [node for each in monitor.step for node in s.walk(each.formula) if isinstance(node, Flow)]
+    inputs = hidden_in((flow.start[name] for flow in flows for name in flow.system.constants), monitor.hidden)
+    comparisons = [node for each in monitor.step for node in pieces(each.formula) if isinstance(node, s.Compare)]
+    for symbol in sorted(inputs):
+        sides = set()
+        for each in (each for each in comparisons if symbol in s.names(each) and each.op != "!="):
+            slope = gap(each).divide([Polynomial.of(s.Var(symbol))])[0][0].constant()
+            sides |= {(slope > 0) == (each.op[0] == "<")} if slope and each.op != "=" else {True, False}
+        if len(sides) < 2:
+            yield (
+                f"{variable(symbol)} is hidden, and the model does not bound it on both sides, so a huge value may "
+                "pass for an explanation of any motion. Bound it, and the monitor will check the ODE in full"
+            )
+
+
+def explained(conditions: Sequence[Condition], monitor: Monitor) -> list[Condition]:
+    """Conditions that share a hidden symbol become one, and come after those that have none.
+
+    Those that tell of a hidden constant with no regard to an obstacle also stand alone.
+    """
+    alone = [each for each in conditions if set(map(variable, s.names(each.formula))).isdisjoint(monitor.for_each)]
+    groups = [each for each in _joined(alone, monitor.hidden) if s.names(each.formula) & {*monitor.unknown_constants}]
+    found = _joined(conditions, monitor.hidden)
+    plain = [each for each in found if not isinstance(each.formula, Explained)]
+    return list(dict.fromkeys([*plain, *groups, *found]))
+
+
+def _joined(conditions: Iterable[Condition], hidden: Collection[str]) -> list[Condition]:
     plain, groups = [], list[list[Condition]]()
     for condition in conditions:
         if not (unknowns := hidden_in([condition.formula], hidden)):

@@ -1,6 +1,7 @@
 """Telling an obstacle that broke the model from one that has left while another appeared.
 
-Safety does not rest on this: either way the loop invariant is checked. It only decides how early the alarm comes.
+Either way the loop invariant is checked, and nothing is learned from a guess. So this only decides how early the alarm
+comes.
 """
 
 from collections.abc import Collection

@@ -1,6 +1,6 @@
 """Sorting the statements of any loop into the agent's and the world's. docs/models.md has the argument."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from itertools import chain
 
@@ -9,7 +9,7 @@ from proofshield.dl.binding import free_variables, rename
 from proofshield.dl.printer import show
 from proofshield.shield.derive.elimination import arithmetic
 from proofshield.shield.derive.formulas import gap, ghost, linear_zero, symbols
-from proofshield.shield.derive.parts import NO_FALLBACK, Claim, Parts, choice, sequence, steps_of
+from proofshield.shield.derive.parts import NO_FALLBACK, Claim, Parts, choice, odes_of, sequence, steps_of
 from proofshield.shield.derive.turns import Turn, is_determined, turns
 from proofshield.shield.errors import OutsideContract
 
@@ -23,11 +23,13 @@ class _Statement:
     """The variables for which it is the world's choice."""
 
 
-def reshape(claim: Claim, body: s.Program, learn: s.Program, actions: tuple[str, ...], items: Iterable[str]) -> Parts:
+def reshape(
+    claim: Claim, body: s.Program, learn: s.Program, actions: tuple[str, ...], items: Iterable[str], hidden: Set[str]
+) -> Parts:
     """`body` is the loop's, without `learn`. The fallback and the invariant are left to the caller."""
-    steps, changed_by_events = turns(body, claim, frozenset(actions))
+    steps, changed_by_events = turns(sequence(list(_with_sensors(body, actions, hidden))), claim, frozenset(actions))
     unavoidable = set.intersection(*(set(turn.control) for turn in steps))
-    controls = [_Control(turn, claim, frozenset(actions), unavoidable) for turn in steps]
+    controls = [_Control(turn, claim, frozenset(actions), unavoidable, hidden) for turn in steps]
     sensed = frozenset(chain(*(control.sensed for control in controls)))
     lasting = free_variables(body) | symbols([learn, claim.safe, *claim.loop.invariants])
 
@@ -35,8 +37,8 @@ def reshape(claim: Claim, body: s.Program, learn: s.Program, actions: tuple[str,
     ctrl, plant = (choice(programs) for programs in zip(*branches, strict=True))
     sensing = controls[0].sensing(sensed)  # It rests on statements that all turns share.
     used = symbols([ctrl, plant, sensing]) | lasting
-    # To choose an obstacle anew is to pick one of those that there are, unless the model says what its reading is.
-    picked = set(items) - s.names(sensing) - changed_by_events
+    # A branch that chooses an obstacle anew picks one of those that there are.
+    picked = set(items) - s.written(sequence(list(unavoidable))) - changed_by_events
     return Parts(
         claim,
         actions,
@@ -53,10 +55,26 @@ def reshape(claim: Claim, body: s.Program, learn: s.Program, actions: tuple[str,
     )
 
 
+def _with_sensors(body: s.Program, actions: tuple[str, ...], hidden: Set[str]) -> Iterator[s.Program]:
+    """Before the agent acts, `m:=x+d` with hidden x is a reading. `m:=*; ?m=x+d;` says the same in the form of one."""
+    has_acted = False
+    for step in steps_of(body):
+        has_acted |= not s.written(step).isdisjoint(actions) or bool(odes_of(step))
+        match step:
+            case s.Assign(name, term) if (
+                not has_acted and s.names(term) & hidden and name not in {*hidden, *s.names(term)}
+            ):
+                yield from (s.AssignAny(name), s.Test(s.Compare("=", s.Var(name), term)))
+            case _:
+                yield step
+
+
 class _Control:
     """What one turn does before its plant."""
 
-    def __init__(self, turn: Turn, claim: Claim, actions: frozenset[str], unavoidable: set[s.Program]) -> None:
+    def __init__(
+        self, turn: Turn, claim: Claim, actions: frozenset[str], unavoidable: set[s.Program], hidden: Set[str]
+    ) -> None:
         self._turn, self._claim, self._actions, self._unavoidable = turn, claim, actions, unavoidable
         self._statements = _traced(turn.control, actions, unavoidable)
         self._decisions = [each for each in self._statements if not actions.isdisjoint(s.written(each.program))]
@@ -66,7 +84,11 @@ class _Control:
         self._projected = [each for each in self._statements if each.sources & self._responses] if promised else []
         read = {name for each in (*self._guard, *self._decisions, *self._projected) for name in each.sources}
         self.sensed = read - actions - self._responses
-        """The world's choices on which the agent's depend."""
+        """The world's choices on which the agent's depend, and those that a sensor's test ties to them."""
+        sensors = [each for each in self._tests() if self._is_shared(each) and s.names(each.program) & hidden]
+        for _ in sensors:
+            tied = (each.sources for each in sensors if each.sources & self.sensed)
+            self.sensed = self.sensed.union(*(each for each in tied if each.isdisjoint(actions | self._responses)))
 
     def ctrl(self, sensed: frozenset[str]) -> s.Program:
         """The agent's statements. They work on copies of the bookkeeping, which `plant` does for good."""
