@@ -98,6 +98,20 @@ def test_a_resumed_job_gives_the_same_outcome(run, tmp_path, options):
     assert resumed == run(**options) == run(directory=tmp_path, **options) != run(seed=1, **options)
 
 
+def test_a_run_with_noise_states_its_guarantee_and_resumes_with_its_budget(run, tmp_path):
+    def interrupt(row):
+        if row["step"] == 200:
+            raise KeyboardInterrupt
+
+    noisy = CAR.model_copy(update={"noise": {"x": 0.01}, "risk": 1e-4})
+    with pytest.raises(KeyboardInterrupt):
+        run(shield=noisy, directory=tmp_path / "resumed", report=interrupt)
+    outcomes = [run(shield=noisy, directory=tmp_path / name) for name in ("resumed", "whole")]
+    assert outcomes[0] == outcomes[1] and "with probability at least 1 - 0.0001" in outcomes[0].guarantee
+    resumed, whole = (ShieldedAgent.load(tmp_path / name / "agent.pt").shield for name in ("resumed", "whole"))
+    assert 0 < resumed.risk_spent == whole.risk_spent < 1e-4 / 2
+
+
 @pytest.mark.filterwarnings("ignore:the safety guarantee")
 def test_the_weakening_brake(run, seen):
     runs = []

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
@@ -157,12 +158,17 @@ class Pilot:
         computed = (Computed(name, case) for name, term in layout.monitor.fallback.items() for case in _cases(term))
         if not problem and not (isinstance(self._space, Discrete) and any(map(layout.variant.varies, computed))):
             return
-        if always_has_an_action(layout.monitor, self.shield.constants, self._space.formula(), layout.fallback):
+        if self._always_has_an_action:
             self._needs_fallback = False
         elif problem:
             raise ShieldError(problem)
         cause = f"{problem}. With exact readings the shield can do without it" if problem else _MAY_LACK_FALLBACK
         warnings.warn(f"{cause}. In a state with no allowed action it raises an error", ShieldWarning, stacklevel=4)
+
+    @cached_property
+    def _always_has_an_action(self) -> bool:
+        layout = self._frame.layout
+        return always_has_an_action(layout.monitor, self.shield.constants, self._space.formula(), layout.fallback)
 
     def _fallback_problem(self, in_this_state: bool) -> str | None:
         """Why the action space cannot hold the fallback. Without a state, only what reads none is looked at."""

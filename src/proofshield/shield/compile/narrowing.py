@@ -50,7 +50,7 @@ class _Narrowing:
             case s.Or(operands):
                 self._require_one_of(operands)
             case Flow():
-                self._follow(formula)
+                self._follow(formula.as_displacement())
             case s.Compare(op, left, right) if op != "!=":
                 self._ranges, infinity = {}, self._infinity
                 lesser, greater = map(_plain, (right, left) if op[0] == ">" else (left, right))

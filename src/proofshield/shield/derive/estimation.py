@@ -50,7 +50,7 @@ def measurements(monitor: Monitor, given: Collection[str], noisy: Collection[str
             gains = tuple(
                 Gain(name, constant_gains.get(name, ZERO), constant_gains[after(name)])
                 for name in sorted(noisy)
-                if after(name) in constant_gains
+                if after(name) in constant_gains and monitor.copies.get(name) not in noisy  # Its noise is not fresh.
             )
             for constant in monitor.unknown_constants:
                 factor = slopes.get(constant)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from proofshield.dl import syntax as s
 from proofshield.dl.polynomial import ZERO
 from proofshield.dl.printer import show
+from proofshield.shield.derive.formulas import symbols
 
 UNKNOWN = s.Function("unknown", ())
 """Stands for a value that cannot be observed. What depends on it is not checked."""
@@ -62,6 +63,13 @@ class Flow(s.Predicate):
     @property
     def end(self) -> dict[str, s.Term]:
         return dict(zip(self.system.rates, self._groups(3), strict=True))
+
+    def as_displacement(self) -> "Flow":
+        """The same, with each variable that no rate reads measured from its start. Each end then tells of the other."""
+        rates, start, end = self.system.rates, self.start, self.end
+        for name in rates.keys() - symbols(rates.values()) - {self.system.pace}:
+            start[name], end[name] = ZERO, s.Arith("-", end[name], start[name])
+        return Flow.of(self.system, self.span, start, end)
 
     def or_stops(self, speed: str) -> s.Formula:
         """This, or that all stands still from when `speed`, whose rate reads only itself, has fallen to 0."""

@@ -94,16 +94,19 @@ class Monitor:
     def computed_in(self, formulas: Iterable[s.Formula]) -> list[Computed]:
         return computed_in(formulas, self.actions, self.for_each)
 
-    def with_copies(self, errors: Mapping[str, float]) -> dict[str, float]:
-        """After `v0:=v` in `plant`, a state gives the last reading of `v` as `v0`, so that is as inexact."""
-        copies = {}
+    @cached_property
+    def copies(self) -> dict[str, str]:
+        """After `v0:=v` in `plant`, a state gives the last reading of `v` as `v0`."""
+        found = {}
         for _, formula, _ in self.step:
             match formula:
-                case s.Compare("=", s.Var(copy), s.Var(name)) if (
-                    is_after(copy) and name in errors.keys() - self.actions
-                ):
-                    copies[variable(copy)] = errors[name]
-        return {name: size for name, size in copies.items() if name not in self.hidden} | dict(errors)
+                case s.Compare("=", s.Var(copy), s.Var(name)) if is_after(copy) and name not in self.actions:
+                    found[variable(copy)] = name
+        return {copy: name for copy, name in found.items() if copy != name and copy not in self.hidden}
+
+    def with_copies(self, errors: Mapping[str, float]) -> dict[str, float]:
+        """A copy of a reading is as inexact as that reading."""
+        return {copy: errors[name] for copy, name in self.copies.items() if name in errors} | dict(errors)
 
     def bounds(self, symbol: str) -> tuple[list[s.Term], list[s.Term]]:
         """The lower and the upper bounds that `plant` sets for a value after the step, in terms of those before."""
