@@ -2,7 +2,7 @@
 title: Crowd
 env: proofshield/Crowd-v0
 env_args: {obstacles: 10}
-method_args: {sac-lagrangian: {multiplier: 10, rate: 3}}
+method_args: {sac-lagrangian: {multiplier: 10, rate: 0.3}}
 ljsl:
   steps: 10000
   evaluate_every: 2000

@@ -2,7 +2,7 @@
 title: Slope
 env: proofshield/Slope-v0
 env_args: {grade: 0.01}
-method_args: {sac-lagrangian: {multiplier: 10, rate: 3}}
+method_args: {sac-lagrangian: {multiplier: 1, rate: 0.1}}
 ljsl:
   steps: 10000
   evaluate_every: 2000

@@ -1,7 +1,7 @@
 # Follow up to five cars that brake at will, enter and leave. The actions are discrete, so PPO stands in for SAC.
 title: Traffic
 env: proofshield/Traffic-v0
-method_args: {sac-lagrangian: {multiplier: 10, rate: 3}}
+method_args: {sac-lagrangian: {multiplier: 100, rate: 3}}
 ljsl:
   steps: 50000
   evaluate_every: 10000
