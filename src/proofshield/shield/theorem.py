@@ -20,7 +20,7 @@ from proofshield.shield.derive.elimination import arithmetic
 from proofshield.shield.derive.fallbacks import find_fallback
 from proofshield.shield.derive.formulas import has_old, pieces, without_old
 from proofshield.shield.derive.hidden import blind_spots, faults_of_hidden
-from proofshield.shield.derive.lemmas import confirm_reshaping, is_proved, one_checker, verdict_on
+from proofshield.shield.derive.lemmas import confirm_reshaping, is_proved_with_patience, one_checker, verdict_on
 from proofshield.shield.derive.monitor import Monitor, derive
 from proofshield.shield.derive.obstacles import open_to_arrivals
 from proofshield.shield.derive.parts import NO_FALLBACK, Claim, Parts, odes_of
@@ -91,7 +91,7 @@ class Theorem:
             if roles.fallback is not None or parts.fallback == NO_FALLBACK:
                 theorem = theorem._with_fallback(entry, roles)
             parts = theorem.monitor.parts
-            rests = not parts.rests and any(is_proved(lemma, entry.hints) for lemma in rest_lemmas(parts))
+            rests = not parts.rests and any(is_proved_with_patience(lemma, entry.hints) for lemma in rest_lemmas(parts))
             caveats = (*_assumptions(theorem.monitor, may_refuse=True), *blind_spots(theorem.monitor))
         if proof.loop_invariant is None:
             caveats += (
@@ -172,7 +172,7 @@ def _admits_arrivals(parts: Parts, entry: s.Entry) -> bool:
     opened = open_to_arrivals(parts)
     loop = replace(parts.claim.loop, invariants=(without_old(parts.invariant),))
     is_same = set(s.conjuncts(parts.init)) <= set(s.conjuncts(opened.init))
-    return is_same or is_proved(Claim(opened.init, loop, parts.safe).formula, entry.hints)
+    return is_same or is_proved_with_patience(Claim(opened.init, loop, parts.safe).formula, entry.hints)
 
 
 @contextmanager

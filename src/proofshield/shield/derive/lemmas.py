@@ -56,6 +56,11 @@ def is_proved(lemma: s.Formula, hints: Iterable[s.Hint] = ()) -> bool:
     return proof_of(lemma, hints) is not None
 
 
+def is_proved_with_patience(lemma: s.Formula, hints: Iterable[s.Hint]) -> bool:
+    """For a lemma without which ordinary physics raises the alarm. It gets as long as a theorem, for a busy machine."""
+    return verdict_on(lemma, DEFAULT_TIMEOUT, tuple(hints)).status == "proved"
+
+
 def is_readily_proved(lemma: s.Formula) -> bool:
     """For a lemma that is seldom true, and easy if it is. That it took too long is remembered too."""
     entry = s.Entry("lemma", lemma, {}, (), ())
