@@ -47,6 +47,11 @@ class ShieldSettings(Settings):
             raise ValueError("expected numbers")
         return numbers
 
+    @field_validator("for_each", "hidden", mode="before")
+    @classmethod
+    def _list_names(cls, names: Any) -> Any:
+        return names.replace(",", " ").split() if isinstance(names, str) else names
+
     @field_validator("actions", mode="wrap")
     @classmethod
     def _explain_actions(cls, actions: Any, validate: Callable[[Any], Any]) -> Any:
