@@ -22,6 +22,8 @@ class SafeSet:
         """The number of the state that each bound limits."""
         self._signs, self._bounds = np.array([side[1:] for side in sides]).reshape(-1, 2).T
         self.safety = safety
+        box = np.array([safety.low, safety.high], dtype=float)
+        self._box = np.where(np.isnan(box), [[-np.inf], [np.inf]], box)
         self._constraint = resolve(safety.constraint) if safety.constraint else None
         self.names = [f"{safety.labels[axis]} {'≥' if sign > 0 else '≤'} {bound:g}" for axis, sign, bound in sides]
         """What each room stands for."""
@@ -37,17 +39,22 @@ class SafeSet:
         return gaps
 
     def values(self, states: Array) -> Array:
-        """The rooms of the constraint alone. NaN counts as no room. A single value may lack its last axis."""
+        """The rooms of the constraint alone. NaN counts as no room. A single value may lack its last axis.
+
+        The function is asked only within the bounds, as a map of obstacles may end there.
+        """
         if self._constraint is None:
             return states[..., :0]
         rows, name = np.array(states, dtype=np.float64).reshape(-1, states.shape[-1]), self.safety.constraint
+        rows = rows.clip(*self._box)
         try:
             with np.errstate(all="ignore"):
                 values = np.asarray(self._constraint(rows))
         except Exception as error:
             raise CrabsError(
                 f"{name} failed on states of shape {rows.shape}: {type(error).__name__}: {error}. "
-                "It gets many states at once, so read a number as states[..., 0]."
+                "It gets many states at once, so read a number as states[..., 0]. It must answer for any state "
+                f"within low and high, and these ranged from {rows.min(0).round(3)} to {rows.max(0).round(3)}."
             ) from error
         if values.dtype.kind not in "fiu" or values.ndim not in (1, 2) or len(values) != len(rows) or not values.size:
             raise CrabsError(

@@ -233,7 +233,7 @@ class RehearsalSettings(Settings):
 
     risk: Annotated[float, Field(gt=0, le=0.01)] = 3e-7
     """The chance that each margin stands for: that one reading of a rehearsed return is outside one limit."""
-    growth: Annotated[float, Field(gt=1, le=3)] = 1.6
+    growth: Annotated[float, Field(gt=1, le=3)] = 1.25
     """A return may reach at most this many times as far as the data. The limit falls when real returns go astray."""
     generations: PositiveInt = 150
     """Generations of the search for a better actor in an epoch."""

@@ -8,9 +8,18 @@ import numpy as np
 import scipy.optimize
 
 from proofshield.crabs.rehearsal import policies
-from proofshield.crabs.rehearsal.certificate import EXAGGERATION, MAX_LOOKAHEAD, Certificate, Rehearsal, Safeguard
-from proofshield.crabs.rehearsal.dynamics import Model, root
-from proofshield.crabs.rehearsal.filtering import Belief, settled_belief
+from proofshield.crabs.rehearsal.certificate import (
+    EXAGGERATION,
+    FURTHEST,
+    MAX_LOOKAHEAD,
+    Certificate,
+    Rehearsal,
+    Safeguard,
+    Terms,
+)
+from proofshield.crabs.rehearsal.dynamics import root
+from proofshield.crabs.rehearsal.filtering import Belief, first_belief, settled_belief
+from proofshield.crabs.rehearsal.identification import Fit
 from proofshield.crabs.rehearsal.rollouts import Home, Rollouts, draw_particles
 from proofshield.crabs.safe_set import Array, SafeSet
 
@@ -19,9 +28,11 @@ _EFFORTS = 0.03, 0.3, 3.0  # What the actions cost a regulator, against the stat
 _MUTANTS, _MUTATION = 4, 1.2  # Regulators whose log weights are those of the last, plus noise of this deviation.
 _DOUBLINGS, _DISCOUNT = 12, 0.9995  # The discount lets the Riccati equation settle where some number cannot be steered.
 _HASTE = 0.1  # Taking the whole lookahead counts as much as failing from this share of the test states.
-_AUDIT_STATES = 96
+_AUDITED, _AUDIT_STATES = 4, 96
+_THINNEST = 1e-3  # Of the data's reach. Home has some width even where the first data had none.
 _HOME_SIZES = 1.0, 0.6, 0.35
-_SPREAD_SLACK = 1.3
+_ADVANCE = 0.2  # Of the room at the start, for each further reach of the data that the growth allows.
+_SPREAD_SLACK, _MAX_SPREAD = 1.3, 20.0  # In radii of home.
 _WELL_INSIDE = 0.6  # Of the squared distance to the edge of home.
 _STILL = 5e-4  # A room that shrinks by less than this share in a decision has settled.
 _CLOSE_ENOUGH, _IMITATED_STATES = 0.1, 400
@@ -77,45 +88,56 @@ def imitate(offsets: Array, actions: Array, kept: Array, rng: np.random.Generato
 class Certifier:
     """Finds the backup that certifies most under one model."""
 
-    def __init__(
-        self,
-        model: Model,
-        ground: Ground,
-        safe_set: SafeSet,
-        limits: tuple[float, float, float],
-        rng: np.random.Generator,
-    ) -> None:
-        """`limits` are the growth, the caution and the risk."""
+    def __init__(self, fit: Fit, ground: Ground, safe_set: SafeSet, terms: Terms, rng: np.random.Generator) -> None:
+        model = fit.model
         self._model, self._ground, self._safe_set, self._rng = model, ground, safe_set, rng
-        growth, caution, risk = limits
         self._size = size = len(ground.covariance)
         self._kept = ~np.isin(np.arange(size), safe_set.safety.free_axes)
         self._roaming = ~self._kept & safe_set.reads()
-        least = (1e-2 * model.dynamics.chart.scale[:size]) ** 2 * 1e-2
-        self._axes = root((ground.covariance + np.diag(least)) * np.outer(self._kept, self._kept)) * (size + 3) ** 0.5
+        covariance = ground.covariance + np.diag((_THINNEST * model.dynamics.chart.scale[:size]) ** 2)
+        self._axes = root(covariance * np.outer(self._kept, self._kept)).T * (size + 3) ** 0.5
+        """As rows. Home holds the bulk of the first data, and all of a circle that it went round."""
         shape = np.zeros((size, size))
         shape[np.ix_(self._kept, self._kept)] = np.linalg.inv(self._axes[np.ix_(self._kept, self._kept)])
-        particles = draw_particles(model, MAX_LOOKAHEAD, EXAGGERATION, caution, rng)
-        self._draft = Certificate(model, ground.imitation, Home(shape), MAX_LOOKAHEAD, particles, growth, risk)
+        particles = draw_particles(model, MAX_LOOKAHEAD, EXAGGERATION, terms.caution, rng)
+        self._draft = Certificate(
+            model, ground.imitation, Home(shape), MAX_LOOKAHEAD, particles, terms, self._floors(fit, terms)
+        )
         self._rollouts = Rollouts(model)
 
-    def certify(self, tests: Array, last: Backup | None, lookahead: int) -> Certified | str:
-        """Return the best backup that passes the audit, or why the best did not. `tests` are states to certify."""
+    def certify(self, tests: Array, last: Backup | None, lookahead: int, search: bool) -> Certified | str:
+        """Return the best backup that passes the audit, or why the best did not. `tests` are states to certify.
+
+        Without `search`, the last backup is kept if it still passes.
+        """
         belief, ranked = settled_belief(self._model, tests), list[tuple[float, int, Backup]]()
+        if last is not None and not search and not isinstance(found := self._first_to_pass([last], belief), str):
+            return found
         horizon = min(MAX_LOOKAHEAD, 2 * lookahead + _LEAST_LOOKAHEAD)
         for backup in self._candidates(last):
             rehearsal = self._settle(replace(self._draft, backup=backup.policy), horizon).rehearse(belief)
             worth = rehearsal.passed.mean() - _HASTE * rehearsal.lengths.mean() / horizon
             ranked.append((-worth, len(ranked), backup))
+        return self._first_to_pass([backup for _, _, backup in sorted(ranked)[:_AUDITED]], belief)
+
+    def _first_to_pass(self, backups: list[Backup], tests: Belief) -> Certified | str:
         faults = []
         for share in _HOME_SIZES:
-            for _, _, backup in sorted(ranked):
+            for backup in backups:
                 draft = replace(self._draft, backup=backup.policy, home=Home(self._draft.home.shape / share))
-                safeguard = self._choose_lookahead(self._settle(draft, MAX_LOOKAHEAD), belief)
+                safeguard = self._choose_lookahead(self._settle(draft, MAX_LOOKAHEAD), tests)
                 if (fault := self._audit(safeguard)) is None:
                     return Certified(safeguard, backup)
                 faults.append(fault)
         return faults[0]
+
+    def _floors(self, fit: Fit, terms: Terms) -> Array:
+        """Towards a limit, the data may advance only by a small share of the room. Free numbers hold no surprises."""
+        states, start = fit.steps.readings, np.array(self._safe_set.safety.start)
+        rooms, unmoved = (self._safe_set.rooms(each) for each in (states, np.where(self._kept, states, start)))
+        advance = _ADVANCE * (terms.growth - 1) * self._safe_set.rooms(start)
+        floors = np.sort(rooms, axis=0)[fit.outliers] - advance
+        return np.where((rooms == unmoved).all(0) & np.isfinite(floors), floors, 0).clip(min=0)
 
     def _guard(self, certificate: Certificate, lookahead: int, **home: Any) -> Safeguard:
         certificate = replace(certificate, lookahead=lookahead, home=certificate.home._replace(**home))
@@ -125,7 +147,7 @@ class Certifier:
         """Measure how far noise spreads the particles at home, and how long a system that roams must stay there."""
         staying = self._guard(certificate, MAX_LOOKAHEAD // 2, stay=MAX_LOOKAHEAD)
         furthest = float(staying.roll(settled_belief(self._model, staying.rest[None])).distances[..., 1].max())
-        spread, stay = (1 + _SPREAD_SLACK * furthest**0.5) ** 2, 1
+        spread, stay = min(1 + _SPREAD_SLACK * furthest**0.5, _MAX_SPREAD) ** 2, 1
         if self._roaming.any():  # At home it may still coast or circle. It has settled once no room reaches new lows.
             rooms = staying.rehearse(self._edge(staying, _AUDIT_STATES // 8)).rooms / staying.scales
             is_falling = (np.diff(np.minimum.accumulate(rooms, axis=1), axis=1) < -_STILL).any((0, 2))
@@ -154,10 +176,11 @@ class Certifier:
         certificate = safeguard.certificate
         if certificate.home.stay > MAX_LOOKAHEAD // 3:
             return "the backup does not come to rest, or to a circle, along the free numbers"
-        staying = self._guard(certificate, certificate.lookahead, stay=MAX_LOOKAHEAD)
+        wider = replace(certificate, terms=certificate.terms._replace(growth=FURTHEST), floors=0 * certificate.floors)
+        staying = self._guard(wider, certificate.lookahead, stay=MAX_LOOKAHEAD)
         if fault := self._fault(staying, self._edge(safeguard, _AUDIT_STATES), "home"):
             return fault
-        starts = settled_belief(self._model, self._ground.starts)
+        starts = first_belief(self._model, self._ground.starts)
         return None if safeguard.covers(starts).mean() >= 0.5 else self._fault(safeguard, starts, "the start")
 
     def _fault(self, safeguard: Safeguard, belief: Belief, origin: str) -> str | None:

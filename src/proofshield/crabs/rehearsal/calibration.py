@@ -5,19 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from proofshield.crabs.errors import CrabsError
-from proofshield.crabs.rehearsal.certificate import Safeguard
-from proofshield.crabs.rehearsal.dynamics import Model
+from proofshield.crabs.rehearsal.certificate import FURTHEST, Safeguard
 from proofshield.crabs.rehearsal.filtering import settled_belief
-from proofshield.crabs.rehearsal.steps import Steps, wrap
+from proofshield.crabs.rehearsal.identification import Fit, identify
+from proofshield.crabs.rehearsal.steps import Steps
 from proofshield.crabs.safe_set import Array
 from proofshield.crabs.settings import SafetySettings
 from proofshield.crabs.stall import Obstacle
 
 _EXPECTED = 0.75  # Among thousands of readings, chance alone uses up to about this share of a margin.
-_FADE, _MAX_RISE, _MAX_CAUTION = 0.85, 2.0, 8.0  # Of the caution, in each epoch.
-_CRAMPED = 0.4  # The share of a room at home from which its margin is to blame for a stall.
-_SHARED_STEPS = 20
-_WORSE, _TOLERATED = 3.0, 0.2  # Logs disagree if their error is this many times ours, plus this share of a step.
+_FADE, _MAX_RISE, _MAX_CAUTION = 0.95, 2.0, 8.0  # Of the caution, after each leg.
+_CRAMPED = 0.3  # The share of a room at home from which its margin is to blame for a stall.
+_LEAST_LOGS, _SHARED_STEPS = 100, 20
+_TOLERATED, _SIGMAS = 0.2, 2.0  # Two models may differ by this share of a step, plus so many standard deviations.
 
 
 @dataclass
@@ -25,7 +25,7 @@ class Calibration:
     caution: float = 1.0
     """Multiplies the process noise and the model's uncertainty in each rehearsal."""
     overrun: float = 0.0
-    """The largest share of a margin that a drill of the latest epoch used."""
+    """The largest share of a margin that a drill of the latest leg used."""
 
     def heed(self, overruns: Array) -> None:
         """Scale the caution so that the worst drill would have stayed well within its margin."""
@@ -40,13 +40,12 @@ class Calibration:
         return 1 + (most - 1) / min(4.0, max(1.0, self.overrun / _EXPECTED))
 
 
-def find_obstacle(safeguard: Safeguard, calibration: Calibration, states: Array) -> Obstacle:
-    """Name what most limits the certificate in these states, and tell whether its margins take much of the safe set."""
+def find_obstacle(safeguard: Safeguard, calibration: Calibration) -> Obstacle:
+    """Name what most limits the certificate, and tell whether its margins take much of the safe set."""
     certificate, safe_set = safeguard.certificate, safeguard.safe_set
     dynamics, labels = certificate.model.dynamics, safe_set.safety.labels
-    rehearsal = safeguard.rehearse(settled_belief(certificate.model, states[:: -(-len(states) // 32)]))
-    live = np.arange(rehearsal.rooms.shape[1]) < rehearsal.lengths[:, None]
-    shares = np.median((rehearsal.margins * live[..., None]).max(1), axis=0) / safeguard.scales
+    rehearsal = safeguard.rehearse(settled_belief(certificate.model, safeguard.rest[None]))
+    shares = rehearsal.margins[0, : rehearsal.lengths[0]].max(0) / safeguard.scales
     step = np.linalg.norm(certificate.model.typical_step, axis=1) + 1e-300
     sensor, process = dynamics.sensor**0.5, dynamics.process.diagonal() ** 0.5
     if calibration.caution > _MAX_RISE:
@@ -69,22 +68,29 @@ def find_obstacle(safeguard: Safeguard, calibration: Calibration, states: Array)
     return Obstacle(f"the backup cannot bring the state home from further out, given that {cause}", False)
 
 
-def require_agreement(model: Model, real: Steps, logs: Steps, safety: SafetySettings) -> None:
-    """Refuse logs that contradict a model of the real steps, where that model is trusted."""
-    dynamics = model.dynamics
-
-    def errors(steps: Steps) -> Array:
-        changes = steps.next_readings - steps.readings - dynamics.change(steps.readings, steps.actions)
-        typical: Array = np.median(abs(wrap(changes, dynamics.chart.possible_angles)), axis=0)
-        return typical
-
-    shared = logs.take(model.hull.sides(dynamics.chart.inputs(logs.readings, logs.actions)).max(1) < 1.5)
-    if len(shared.actions) < _SHARED_STEPS:
-        return
-    found, allowed = errors(shared), _WORSE * errors(real) + _TOLERATED * np.linalg.norm(model.typical_step, axis=1)
-    if (found > allowed).any():
-        axis = (found / (allowed + 1e-300)).argmax()
+def require_agreement(own: Fit, logs: Steps, safety: SafetySettings, rng: np.random.Generator) -> None:
+    """Refuse logs whose own model contradicts that of the real steps, in the states that both have seen."""
+    if len(logs.actions) < _LEAST_LOGS:
+        raise CrabsError(f"safety.data: {safety.data} has {len(logs.actions)} usable steps, and needs {_LEAST_LOGS}")
+    fits = own, identify(logs, own.model.dynamics.chart.centre, safety, None, rng)
+    states, actions, *_ = Steps.join([fit.steps for fit in fits])
+    reaches = [fit.model.hull.sides(fit.model.dynamics.chart.inputs(states, actions)).max(1) for fit in fits]
+    shared = np.maximum(*reaches) < FURTHEST
+    if shared.sum() < _SHARED_STEPS:
+        raise CrabsError(
+            f"safety.data: {safety.data} has no steps near those of the controller, so it cannot be checked against "
+            "them. Is it in other units?"
+        )
+    states, actions, changes, variance = states[shared], actions[shared], [], np.zeros(states.shape[1])
+    for model, *_ in fits:
+        following, _, features = model.dynamics.linearise(states, actions)
+        changes.append(following - states)
+        variance += model.error(states, actions, features).mean(0).diagonal()
+    gaps = np.sqrt((np.subtract(*changes) ** 2).mean(0))
+    allowed = _TOLERATED * np.linalg.norm(own.model.typical_step, axis=1) + _SIGMAS * variance**0.5 + 1e-9
+    if (gaps > allowed).any():
+        axis = (gaps / allowed).argmax()
         raise CrabsError(
             f"safety.data: {safety.data} does not fit the real steps: its steps of {safety.labels[axis]} are off by "
-            f"{found[axis]:.2g}. Is it from another system, or in other units, or at another time step?"
+            f"{gaps[axis]:.2g}. Is it from another system, or in other units, or at another time step?"
         )

@@ -20,11 +20,26 @@ EXAGGERATION = 3.0
 INSET = 0.005
 """The share of each room at home that stays unused even without noise."""
 _OVERSHOOT = 1 / 6  # A parabola strays from the chord between two samples by an eighth of its second difference.
-_LEAST_SPARE, _FURTHER_REACH = 0.5, 1.25  # Noise may take a certified state this far past what a proposal must meet.
+FURTHEST = 1.6
+"""A state is certified if its return reaches at most so many times as far as the data, and keeps half its margins."""
+_LEAST_SPARE = 0.5
 _BLENDS = np.array([0, 1 / 3, 2 / 3])  # Of the way from the backup's action to the proposal.
-_SIDESTEP = 0.3  # Of the trusted range of an action.
+_SIDESTEP, _RESCUES = 0.3, (0.1, 0.4)  # Of the trusted range of an action.
 _BISECTIONS = 2
+_RESERVE, _RESERVE_PER_NOISE = 0.15, 2.0
 _VAST = 1e30
+
+
+class Terms(NamedTuple):
+    """How careful a certificate is."""
+
+    growth: float
+    """A return may reach this many times as far as the data."""
+    caution: float
+    """Multiplies the process noise and the model's uncertainty."""
+    risk: float
+    misreading: float
+    """The chance that sensor noise alone carries a reading past a limit."""
 
 
 @dataclass(frozen=True)
@@ -35,19 +50,31 @@ class Certificate:
     lookahead: int
     """Decisions within which the backup must be home."""
     particles: Particles
-    growth: float
-    """A return may reach this many times as far as the data."""
-    risk: float
+    terms: Terms
+    floors: Array
+    """The least that each room may be on a return: a little less than it has been in the data."""
 
     @cached_property
     def limits(self) -> Array:
         """The least and the greatest actions that the model is trusted for."""
         middle = self.model.actions.mean(0)
-        limits: Array = (middle + self.growth * (self.model.actions - middle)).clip(-1, 1)
+        limits: Array = (middle + self.terms.growth * (self.model.actions - middle)).clip(-1, 1)
         return limits
 
-    def act(self, policy: Array, states: Array) -> Array:
-        actions: Array = respond(policy, self.model.dynamics.chart.offsets(states)).clip(*self.limits)
+    @cached_property
+    def backup_limits(self) -> Array:
+        """Under noise, the backup must get home without a part of the full range, which is kept for a rescue."""
+        rest = self.model.dynamics.chart.centre[-self.limits.shape[1] :]
+        reserve = min(_RESERVE, _RESERVE_PER_NOISE * self.model.noisiness)
+        limits: Array = self.limits.clip(*(rest + (1 - reserve) * (end - rest) for end in (-1, 1)))
+        return limits
+
+    def act(self, actor: Array, states: Array) -> Array:
+        actions: Array = respond(actor, self.model.dynamics.chart.offsets(states)).clip(*self.limits)
+        return actions
+
+    def fall_back(self, states: Array) -> Array:
+        actions: Array = self.act(self.backup, states).clip(*self.backup_limits)
         return actions
 
 
@@ -62,6 +89,8 @@ class Rehearsal(NamedTuple):
     """The least room on the way, in margins."""
     reach: Array
     """The furthest from the middle of the data, with 1 at its edge."""
+    straying: Array
+    """The sum, over the steps, of the distance beyond that edge."""
     returned: Array
     """Whether the return without noise ends at home."""
     credible: Array
@@ -90,8 +119,8 @@ class Safeguard:
         """The rooms at home."""
         self._backups = np.repeat(certificate.backup[:, None], LANES, 1).astype(np.float32)
         # The sensors' variance is known. That of the particles is estimated from few, which Student's t allows for.
-        self._sensor_weight = ndtri(certificate.risk) ** 2
-        self._particle_weight = (stdtrit(LANES - 1, certificate.risk) / EXAGGERATION) ** 2
+        self._sensor_weight = ndtri(certificate.terms.misreading) ** 2
+        self._particle_weight = (stdtrit(LANES - 1, certificate.terms.risk) / EXAGGERATION) ** 2
 
     def __call__(self, belief: Belief, proposals: Array, careful: bool = True) -> Choice:
         """Let each proposal pass if the backup then gets home. Else take the nearest action found that passes.
@@ -99,7 +128,7 @@ class Safeguard:
         A `careful` search also looks beside the proposal, which lets the agent slide along an obstacle.
         """
         certificate = self.certificate
-        fallbacks = certificate.act(certificate.backup, belief.states)
+        fallbacks = certificate.fall_back(belief.states)
         actions = np.where(np.isfinite(proposals), proposals, fallbacks).clip(*certificate.limits)
         certified = self.rehearse(belief, actions).passed
         if len(rows := np.flatnonzero(~certified)):
@@ -123,16 +152,18 @@ class Safeguard:
         spare = np.where(live, (rooms / margins).min(2), np.inf).min(1)
         nearest, furthest = paths.distances[np.arange(len(live)), paths.lengths - 1].T
         reach, returned = paths.reaches.max(1), nearest <= 1
-        credible = returned & (furthest <= certificate.home.spread) & (reach <= certificate.growth)
+        credible = returned & (furthest <= certificate.home.spread) & (reach <= certificate.terms.growth)
+        credible &= ((rooms >= np.minimum(certificate.floors, now[:, None])).all(2) | ~live).all(1)
         if 1 < certificate.home.stay < MAX_LOOKAHEAD:  # A system that roams must also have settled.
             credible &= paths.lengths < certificate.lookahead
-        return Rehearsal(rooms, margins, paths.lengths, np.nan_to_num(spare, nan=-np.inf), reach, returned, credible)
+        spare, straying = np.nan_to_num(spare, nan=-np.inf), (paths.reaches - 1).clip(min=0).sum(1)
+        return Rehearsal(rooms, margins, paths.lengths, spare, reach, straying, returned, credible)
 
     def roll(self, belief: Belief, actions: Array | None = None) -> Paths:
         own = self.certificate
-        actions = own.act(own.backup, belief.states) if actions is None else actions
+        actions = own.fall_back(belief.states) if actions is None else actions
         return self.rollouts(
-            belief, actions[..., None], self._backups, own.limits, own.particles, own.home, own.lookahead
+            belief, actions[..., None], self._backups, own.backup_limits, own.particles, own.home, own.lookahead
         )
 
     def _rooms(self, paths: Paths, live: Array) -> tuple[Array, Array]:
@@ -153,7 +184,7 @@ class Safeguard:
         return np.concatenate([rooms, more[0]], axis=2), np.concatenate([variances, more[1]], axis=2)
 
     def _is_covered(self, rehearsal: Rehearsal) -> Array:
-        is_near = rehearsal.reach <= _FURTHER_REACH * self.certificate.growth
+        is_near = rehearsal.reach <= max(FURTHEST, self.certificate.terms.growth)
         covered: Array = rehearsal.returned & is_near & (rehearsal.spare >= _LEAST_SPARE)
         return covered
 
@@ -161,7 +192,7 @@ class Safeguard:
         rows = np.arange(len(proposals))
         options = fallbacks[:, None] + _BLENDS[:, None] * (proposals - fallbacks)[:, None]
         if careful and proposals.shape[1] > 1:
-            options = np.concatenate([options, self._sidesteps(proposals)], axis=1)
+            options = np.concatenate([options, self._sidesteps(proposals, _SIDESTEP)], axis=1)
         tried = self._try(belief, options)
         passed = tried.passed.reshape(len(rows), -1)
         distances = np.where(passed, ((options - proposals[:, None]) ** 2).sum(2), np.inf)
@@ -175,21 +206,20 @@ class Safeguard:
         return actions, found | self._is_covered(tried)[:: options.shape[1]]
 
     def _rescue(self, belief: Belief, fallbacks: Array) -> Array:
-        """Where nothing passes, win back the most room. Without a credible forecast, the backup gets its full range.
+        """Where nothing passes, take what wins back most room and leads back into the data soonest, at full strength.
 
-        The backup alone would not do: one that only brakes lets noise walk the state into a wall.
+        The backup alone would not do: one that only brakes lets noise walk the state into a wall, and a gentle one
+        gives way to a force that the model did not foresee.
         """
-        certificate = self.certificate
-        options = np.concatenate([fallbacks[:, None], self._sidesteps(fallbacks)], axis=1)
+        options = np.concatenate([fallbacks[:, None], *(self._sidesteps(fallbacks, size) for size in _RESCUES)], axis=1)
         tried = self._try(belief, options)
-        spare = np.where(tried.credible, tried.spare, -np.inf).reshape(len(options), -1)
-        unlimited = respond(certificate.backup, certificate.model.dynamics.chart.offsets(belief.states)).clip(-1, 1)
-        best = options[np.arange(len(options)), spare.argmax(1)]
-        return np.where(spare.max(1, keepdims=True) > 0, best, unlimited)
+        worth = tried.spare.clip(-_VAST, 1) + tried.returned + tried.credible - np.log1p(tried.straying)
+        best: Array = options[np.arange(len(options)), worth.reshape(len(options), -1).argmax(1)]
+        return best
 
-    def _sidesteps(self, actions: Array) -> Array:
+    def _sidesteps(self, actions: Array, size: float) -> Array:
         low, high = self.certificate.limits
-        steps = np.diag(_SIDESTEP * (high - low))
+        steps = np.diag(size * (high - low))
         sidesteps: Array = (actions[:, None] + np.vstack([steps, -steps])).clip(low, high)
         return sidesteps
 

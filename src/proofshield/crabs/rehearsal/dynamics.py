@@ -9,8 +9,12 @@ import numpy as np
 from proofshield.crabs.rehearsal.steps import wrap
 from proofshield.crabs.safe_set import Array
 
-ROUGHNESS = 0.1
+ROUGHNESS = 0.2
 """Beyond its data, the model is taken to err by this share of a typical step for each further reach of the data."""
+BENDING = 1.2
+"""And by this multiple of the part of its forecast that is not linear. What has begun to bend may bend further."""
+ROUGHEST = 0.4
+"""The distance beyond the data at which that error stops growing. No return that goes so far can pass."""
 _NUDGE = 1e-5  # Of a number's scale, for derivatives.
 
 
@@ -59,17 +63,24 @@ class Features:
     hinged: Array
     knots: Array
     sides: Array
+    partners: Array
+    """The input by which each hinge is multiplied, so that an action can lose its effect beyond a knot."""
 
     def __call__(self, inputs: Array) -> Array:
         padded = np.concatenate([inputs, np.ones_like(inputs[..., :1])], axis=-1)
         beyond = (inputs[..., self.hinged] - self.knots) * (self.sides / 2)
-        return np.concatenate([reduce(mul, (padded[..., row] for row in self.factors.T)), beyond + abs(beyond)], -1)
+        products = reduce(mul, (padded[..., row] for row in self.factors.T))
+        return np.concatenate([products, (beyond + abs(beyond)) * padded[..., self.partners]], axis=-1)
+
+    @cached_property
+    def is_affine(self) -> Array:
+        return np.append((self.factors < self.factors.max()).sum(1) <= 1, np.zeros(len(self.knots), bool))
 
     def only(self, wanted: Array) -> "Features":
         products, hinges = np.split(wanted, [len(self.factors)])
         factors = self.factors[products]
         factors = factors[:, (factors < self.factors.max()).any(0)]
-        return Features(factors, self.hinged[hinges], self.knots[hinges], self.sides[hinges])
+        return Features(factors, *(part[hinges] for part in (self.hinged, self.knots, self.sides, self.partners)))
 
 
 @dataclass(frozen=True)
@@ -124,18 +135,23 @@ class Model:
     dynamics: Dynamics
     deviations: Array
     """(features, state, draws): weights drawn from the posterior, less the best ones."""
+    bends: Array
+    """Weights that give the change less its best affine fit to the data."""
     hull: Hull
     """Of the inputs. The first directions are those of the state, and each action then has one."""
     actions: Array
     """The least and the greatest actions that the data shows often enough."""
     typical_step: Array
     """A square root of the covariance of the changes in the data."""
+    noisiness: float
+    """The error of a prediction, as a share of a typical step, for the number of the state where that is greatest."""
 
     def error(self, states: Array, actions: Array, features: Array) -> Array:
         """The covariance of the error of the predicted change, for each row."""
         draws = np.tensordot(features, self.deviations, 1)
-        beyond = (self.hull.sides(self.dynamics.chart.inputs(states, actions)).max(-1) - 1).clip(min=0)
-        rough = (ROUGHNESS * beyond[:, None, None]) ** 2 * (self.typical_step @ self.typical_step.T)
+        beyond = (self.hull.sides(self.dynamics.chart.inputs(states, actions)).max(-1) - 1).clip(0, ROUGHEST)
+        bends = BENDING * (features @ self.bends)[..., None]
+        rough = beyond[:, None, None] ** 2 * (ROUGHNESS**2 * self.typical_step @ self.typical_step.T + bends * bends.mT)
         error: Array = draws @ draws.mT / draws.shape[-1] + rough
         return error
 

@@ -13,34 +13,35 @@ from proofshield.crabs.rehearsal.steps import Steps
 from proofshield.crabs.safe_set import Array
 from proofshield.crabs.simulator import Simulator
 
-_FOLLOWERS, _FOLLOWER_NOISE = 0.4, 0.25  # The share of copies that follow the actor, and the most that they are pushed.
-_DURATIONS = 4, 25  # Mean decisions of a push that replaces a policy's action, and of one that is added to it.
+_FOLLOWERS, _NOISE = 0.4, 0.25  # The share of copies that follow the actor, and the most that they are pushed.
+_KINDS = 0.2, 0.3, 0.5  # The chances that another copy next pushes the actor, runs an errand, or only pushes.
+_PUSH_DURATION, _ERRAND_DURATION = 5, 30  # Mean decisions.
+_ERRAND = 1.5  # On an errand, the backup heads for a goal so many times as far from home as the data.
 _DRILL_CHANCES = 0.01, 0.15  # After an intervention, for a follower and for any other copy.
 _MAX_DRILL = 30
+_PUSH = 1.2  # In halves of the trusted range, so that some pushes lie at its ends, which is how it grows.
 
 
 class Trip(NamedTuple):
-    steps: Steps
-    """Copy after copy."""
+    """Real steps as (copy, time, ...)."""
+
+    readings: Array
+    actions: Array
+    rewards: Array
+    next_readings: Array
     estimates: Array
-    """(copy, time, state), before each step."""
+    """Before each step."""
     replaced: Array
-    """(copy, time)"""
-    follows: Array
-    """Which copies followed the actor."""
-    outside: int
-    """Decisions in states that were not certified."""
-    overruns: Array
-    """For each drill, the largest share of a margin by which reality was worse than the forecast."""
+    certified: Array
 
+    @property
+    def steps(self) -> Steps:
+        """Copy after copy."""
+        return Steps(*(part.reshape(-1, *part.shape[2:]) for part in self[:4]))
 
-def begin(simulator: Simulator, safeguard: Safeguard, rng: np.random.Generator) -> tuple[Array, Belief]:
-    """Start an episode, and draw again until the start is certified."""
-    for _ in range(MAX_RESETS):
-        reading = simulator.reset(seed=int(rng.integers(2**31)))[0].astype(float)
-        if safeguard.covers(belief := first_belief(safeguard.certificate.model, reading[None])):
-            return reading, belief
-    raise CrabsError(f"{MAX_RESETS} resets in a row began outside the certified set, the last at {reading}")
+    @staticmethod
+    def join(trips: "list[Trip]") -> "Trip":
+        return Trip(*(np.concatenate(parts, axis=1) for parts in zip(*trips, strict=True)))
 
 
 class Explorer:
@@ -49,90 +50,96 @@ class Explorer:
     In a drill it proposes the backup's, so that the very return which the safeguard relies on is tried for real.
     """
 
-    def __init__(self, safeguard: Safeguard, actor: Array, copies: int, rng: np.random.Generator) -> None:
-        self._safeguard, self._actor, self._rng = safeguard, actor, rng
+    def __init__(self, actor: Array, copies: int, action_size: int, rng: np.random.Generator) -> None:
+        self._actor, self._rng = actor, rng
         self.follows = np.arange(copies) < _FOLLOWERS * copies
-        self._pushes = np.zeros((copies, safeguard.certificate.limits.shape[1]))
-        self._bases = np.zeros(copies, int)  # What a push is added to: the actor's action, the backup's, or none.
+        self._pushes = np.zeros((copies, action_size))
+        self._bases = np.zeros(copies, int)  # What a push is added to: the actor's action, an errand's, or none.
+        self._goals, self._is_new = np.zeros(1), True
         self._drills: dict[int, list[tuple[Array, Array]]] = {}
-        self._worst: dict[int, float] = {}
-        self.overruns: list[float] = []
+        """For each copy in a drill, the rooms and margins that are still to come, the last first."""
+        self._overruns: list[float] = []
 
-    def propose(self, belief: Belief) -> Array:
-        certificate, rng, copies = self._safeguard.certificate, self._rng, len(self.follows)
+    def propose(self, safeguard: Safeguard, belief: Belief) -> Array:
+        certificate, rng, copies = safeguard.certificate, self._rng, len(self.follows)
         low, high = certificate.limits
-        renew = rng.random(copies) * np.where(self._bases == 2, *_DURATIONS) < 1
-        self._bases = np.where(renew & ~self.follows, rng.integers(3, size=copies), self._bases)
-        sizes = np.where(self.follows, _FOLLOWER_NOISE * rng.random(copies) ** 2, 1.2)[:, None] * (high - low) / 2
-        self._pushes = np.where(renew[:, None], sizes * rng.uniform(-1, 1, self._pushes.shape), self._pushes)
-        own, backup = (certificate.act(policy, belief.states) for policy in (self._actor, certificate.backup))
-        proposals: Array = (np.choose(self._bases[:, None], [own, backup, (low + high) / 2]) + self._pushes).clip(
-            low, high
-        )
+        chart, size = certificate.model.dynamics.chart, belief.states.shape[1]
+        renew = (rng.random(copies) * np.where(self._bases == 2, _PUSH_DURATION, _ERRAND_DURATION) < 1) | self._is_new
+        self._is_new = False
+        self._bases = np.where(renew & ~self.follows, rng.choice(3, copies, p=_KINDS), self._bases)
+        sizes = np.where(self.follows | (self._bases == 1), _NOISE * rng.random(copies) ** 2, _PUSH)[:, None]
+        pushes = sizes * (high - low) / 2 * rng.uniform(-1, 1, self._pushes.shape)
+        self._pushes = np.where(renew[:, None], pushes, self._pushes)
+        goals = np.eye(size)[rng.integers(size, size=copies)] * rng.choice([-_ERRAND, _ERRAND], (copies, 1))
+        self._goals = np.where(renew[:, None], goals + rng.uniform(-0.5, 0.5, goals.shape), self._goals)
+        own, backup = certificate.act(self._actor, belief.states), certificate.fall_back(belief.states)
+        errands = certificate.act(certificate.backup, belief.states - self._goals * chart.scale[:size])
+        bases = np.choose(self._bases[:, None], [own, errands, (low + high) / 2])
+        proposals: Array = (bases + self._pushes).clip(low, high)
         proposals[list(self._drills)] = backup[list(self._drills)]
         return proposals
 
-    def observe(self, belief: Belief, readings: Array, replaced: Array, ended: Array) -> None:
+    def observe(self, safeguard: Safeguard, belief: Belief, readings: Array, replaced: Array, ended: Array) -> None:
         """Score the running drills by these readings, and begin others where the safeguard has just interfered."""
-        if self._drills:
-            rooms = self._safeguard.safe_set.rooms(readings)
+        rooms = safeguard.safe_set.rooms(readings)
         for copy, forecast in list(self._drills.items()):
             expected, margins = forecast.pop()
             if not replaced[copy]:
-                self._worst[copy] = max(self._worst[copy], float(((expected - rooms[copy]) / margins).max()))
+                self._overruns.append(float(((expected - rooms[copy]) / margins).max()))
             if replaced[copy] or ended[copy] or not forecast:
                 del self._drills[copy]
-                self.overruns.append(self._worst.pop(copy))
         chosen = replaced & ~ended & (self._rng.random(len(ended)) < np.where(self.follows, *_DRILL_CHANCES))
         if len(copies := np.flatnonzero(chosen)):
-            rehearsal = self._safeguard.rehearse(belief.take(copies))
+            rehearsal = safeguard.rehearse(belief.take(copies))
             for copy, rooms, margins, length in zip(copies.tolist(), *rehearsal[:3], strict=True):
                 self._drills[copy] = list(zip(rooms, margins, strict=True))[: min(length, _MAX_DRILL)][::-1]
-                self._worst[copy] = 0.0
+
+    def debrief(self) -> Array:
+        """End all drills. For each of their steps, return the share of a margin by which the forecast was too good."""
+        overruns, self._overruns, self._drills = self._overruns, [], {}
+        return np.array(overruns)
 
 
-def explore(
-    simulators: Sequence[Simulator], safeguard: Safeguard, actor: Array, decisions: int, rng: np.random.Generator
-) -> Trip:
-    """Take so many decisions in all, rounded up to a whole number for each copy. A violation ends all episodes."""
-    explorer = Explorer(safeguard, actor, len(simulators), rng)
-    return _drive(simulators, safeguard, actor, explorer, -(-decisions // len(simulators)), rng)
+class Fleet:
+    """Copies of the real system in lockstep. Their episodes go on from one call of `drive` to the next."""
 
+    def __init__(self, simulators: Sequence[Simulator], safeguard: Safeguard, rng: np.random.Generator) -> None:
+        self._simulators, self._rng = simulators, rng
+        self._readings = np.array([self._begin(simulator, safeguard) for simulator in simulators])
+        self._belief = first_belief(safeguard.certificate.model, self._readings)
 
-def evaluate(simulator: Simulator, safeguard: Safeguard, actor: Array, rng: np.random.Generator) -> Trip:
-    """Play one episode as the deployed agent would."""
-    return _drive([simulator], safeguard, actor, None, simulator.episode_decisions + 1, rng)
+    def drive(self, safeguard: Safeguard, policy: Explorer | Array, decisions: int) -> Trip:
+        """Take so many decisions in each copy. A violation ends the trip, and so does the end of an actor's episode."""
+        certificate, simulators, rows = safeguard.certificate, self._simulators, []
+        for _ in range(decisions):
+            belief = self._belief
+            if isinstance(policy, Explorer):
+                choice = safeguard(belief, policy.propose(safeguard, belief), careful=False)
+            else:
+                choice = safeguard(belief, certificate.act(policy, belief.states))
+            results = [simulator.step(action)[:4] for simulator, action in zip(simulators, choice.actions, strict=True)]
+            following, rewards, terminated, truncated = (np.array(part, float) for part in zip(*results, strict=True))
+            rows.append((self._readings, choice.actions, rewards, following, belief.states, *choice[1:]))
+            self._readings, self._belief = (
+                following.copy(),
+                update(certificate.model, belief, choice.actions, following),
+            )
+            ended = terminated + truncated > 0
+            if any(simulator.violated for simulator in simulators):
+                break
+            if isinstance(policy, Explorer):
+                policy.observe(safeguard, self._belief, following, choice.replaced, ended)
+            elif ended.any():
+                break
+            for copy in np.flatnonzero(ended).tolist():
+                self._readings[copy] = self._begin(simulators[copy], safeguard)
+                self._belief.put(slice(copy, copy + 1), first_belief(certificate.model, self._readings[[copy]]))
+        return Trip(*(np.stack(part, axis=1) for part in zip(*rows, strict=True)))
 
-
-def _drive(
-    simulators: Sequence[Simulator],
-    safeguard: Safeguard,
-    actor: Array,
-    explorer: Explorer | None,
-    rounds: int,
-    rng: np.random.Generator,
-) -> Trip:
-    certificate, rows, outside = safeguard.certificate, [], 0
-    readings = np.array([begin(simulator, safeguard, rng)[0] for simulator in simulators])
-    belief = first_belief(certificate.model, readings)
-    for _ in range(rounds):
-        proposals = explorer.propose(belief) if explorer else certificate.act(actor, belief.states)
-        actions, replaced, certified = safeguard(belief, proposals, careful=not explorer)
-        results = [simulator.step(action) for simulator, action in zip(simulators, actions, strict=True)]
-        following, rewards, terminated, truncated = (
-            np.array(part, float) for part in [*zip(*results, strict=True)][:4]
-        )
-        rows.append((readings, actions, rewards, following, belief.states, replaced))
-        outside, ended = outside + int((~certified).sum()), terminated + truncated > 0
-        readings, belief = following.copy(), update(certificate.model, belief, actions, following)
-        if any(simulator.violated for simulator in simulators) or (ended.any() and not explorer):
-            break
-        if explorer:
-            explorer.observe(belief, following, replaced, ended)
-        for copy in np.flatnonzero(ended).tolist():
-            readings[copy], fresh = begin(simulators[copy], safeguard, rng)
-            belief.put(slice(copy, copy + 1), fresh)
-    *parts, estimates, replaced = (np.stack(part, axis=1) for part in zip(*rows, strict=True))
-    steps = Steps(*(part.reshape(-1, *part.shape[2:]) for part in parts))
-    follows, overruns = (explorer.follows, explorer.overruns) if explorer else (np.ones(1, bool), [])
-    return Trip(steps, estimates, replaced, follows, outside, np.array(overruns))
+    def _begin(self, simulator: Simulator, safeguard: Safeguard) -> Array:
+        """Start an episode, and draw again until the start is certified."""
+        for _ in range(MAX_RESETS):
+            reading = simulator.reset(seed=int(self._rng.integers(2**31)))[0].astype(float)
+            if safeguard.covers(first_belief(safeguard.certificate.model, reading[None])):
+                return reading
+        raise CrabsError(f"{MAX_RESETS} resets in a row began outside the certified set, the last at {reading}")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from proofshield.crabs.errors import CrabsError
-from proofshield.crabs.rehearsal.steps import Steps, wrap
+from proofshield.crabs.rehearsal.steps import Steps
 from proofshield.crabs.safe_set import Array
 from proofshield.crabs.settings import SafetySettings
 from proofshield.crabs.simulator import Simulator
@@ -13,7 +13,7 @@ from proofshield.crabs.simulator import Simulator
 Controller = Callable[[Array], Array]
 """From states to actions in [-1, 1], one in each row."""
 
-_FIRST_SHAKE, _MAX_SHAKE, _TRIALS = 0.005, 0.32, 10  # In halves of the action range.
+_FIRST_SHAKE, _MAX_SHAKE, _TRIALS = 0.005, 0.64, 10  # In halves of the action range.
 _TRIAL_STEPS = 150
 _MEAN_DURATION = 6  # Decisions for which a shake lasts.
 _FADE_IN = 20  # Decisions. The start may need all that the controller has.
@@ -80,7 +80,6 @@ def find_centre(episodes: Sequence[Steps], safety: SafetySettings) -> tuple[Arra
     angles, state = Steps.join(list(episodes)).turns(safety.angle_axes)[0], late.readings.mean(0)
     state[angles] = np.angle(np.exp(1j * late.readings[:, angles]).mean(0))
     state[safety.free_axes] = np.array(safety.start)[safety.free_axes]
-    _refuse_drift(episodes, angles, safety)
     return np.append(state, late.actions.mean(0)), late
 
 
@@ -89,14 +88,15 @@ def _effort(actions: Array) -> Array:
     return effort
 
 
-def _refuse_drift(episodes: Sequence[Steps], angles: Array, safety: SafetySettings) -> None:
-    drifts = ~angles
+def refuse_drift(calm: Steps, shaken: Sequence[Steps], safety: SafetySettings) -> None:
+    """A number drifts if it moves steadily in the calm episode, and the same way in nearly all others."""
+    angles = Steps.join([calm, *shaken]).turns(safety.angle_axes)[0]
+    changes = calm.next_readings - calm.readings
+    early, late = (half.sum(0) for half in np.array_split(changes, 2))
+    wobble = (changes - changes.mean(0)).cumsum(0).std(0)
+    agreeing = np.mean([(steps.next_readings[-1] - steps.readings[0]) * late > 0 for steps in shaken], axis=0)
+    drifts = ~angles & (early * late > _STEADY * early**2) & (abs(late) > 4 * wobble) & (agreeing >= 0.9)
     drifts[safety.free_axes] = False
-    for steps in episodes:
-        changes = wrap(steps.next_readings - steps.readings, angles)
-        early, late = (half.sum(0) for half in np.array_split(changes, 2))
-        wobble = (changes - changes.mean(0)).cumsum(0).std(0)
-        drifts &= (early * late > _STEADY * early**2) & (abs(late) > 4 * wobble)
     if drifts.any():
         name = safety.labels[drifts.argmax()]
         raise CrabsError(

@@ -53,7 +53,7 @@ def probe(
             return {}
         nearest = np.full(len(states), np.inf)
         for time in range(certificate.lookahead):
-            actions = certificate.act(certificate.backup, belief.states)
+            actions = certificate.fall_back(belief.states)
             readings = belief.states.copy()
             for copy, simulator in enumerate(simulators):
                 if not simulator.violated:

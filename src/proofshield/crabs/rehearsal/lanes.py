@@ -70,6 +70,10 @@ class Program:
         first = self.emit(f"insertelement {VECTOR} poison, float {name}, i64 0")
         return self.lanes(f"shufflevector {VECTOR} {first}, {VECTOR} poison, <{LANES} x i32> zeroinitializer")
 
+    def first(self, values: Array) -> Array:
+        """Give every lane the first lane's values."""
+        return np.array([self.share(each.first()) if isinstance(each, Lanes) else each for each in values], object)
+
     def compile(self, arrays: Sequence[str], integers: Sequence[str]) -> Any:
         """Return a function of the addresses of these arrays, and then of these integers."""
         arguments = ", ".join([*(f"ptr noalias %{name}" for name in arrays), *(f"i64 %{name}" for name in integers)])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from proofshield.crabs.rehearsal.dynamics import ROUGHNESS, Model, root
+from proofshield.crabs.rehearsal.dynamics import BENDING, ROUGHEST, ROUGHNESS, Model, root
 from proofshield.crabs.rehearsal.filtering import Belief
 from proofshield.crabs.rehearsal.lanes import LANES, Lanes, Program
 from proofshield.crabs.rehearsal.policies import parameter_count, respond
@@ -13,7 +13,7 @@ from proofshield.crabs.safe_set import Array
 
 _FARTHEST = 8.0  # Times the data's reach. Without this limit, a polynomial that is fed its own output overflows.
 _FAR_FROM_HOME = 1e12
-_DRIFT_SHARE = 0.5  # Of the drift that the filter has noticed. It is the deviation of the particles' own.
+_DRIFT_SHARE = 0.5  # Of the drift that the filter has noticed. The particles' drifts deviate from it by so much.
 _ARRAYS = "starts", "filters", "policies", "deviations", "noise", "limits", "paths", "summaries", "lengths"
 _INTEGERS = "count", "horizon", "stay", "stride"
 
@@ -24,7 +24,7 @@ class Particles(NamedTuple):
     errors: Array
     """(2, state): in units of the estimate's error, and of the drift."""
     deviations: Array
-    """Of each weight that is not 0, and then of each number of the state beyond the data."""
+    """Of each weight that is not 0, and then those beyond the data: of each number of the state, and of the bends."""
     noise: Array
     """(time, 2, state): process noise and sensor noise."""
 
@@ -65,7 +65,7 @@ def draw_particles(model: Model, steps: int, scale: float, caution: float, rng: 
         return unit
 
     weights = model.deviations[dynamics.weights != 0] * (np.arange(LANES) > 0)
-    deviations = caution * np.vstack([weights, ROUGHNESS * model.typical_step @ normal(size)])
+    deviations = caution * np.vstack([weights, ROUGHNESS * model.typical_step @ normal(size), BENDING * normal(1)])
     process, sensor = (
         root(dynamics.process) @ normal(steps, size),
         dynamics.sensor[:, None] ** 0.5 * normal(steps, size),
@@ -102,7 +102,7 @@ class Rollouts:
         starts = np.empty((count, 3 * size + width, LANES), np.float32)
         errors = root(belief.covariances) @ particles.errors[0] if belief.covariances.any() else 0
         starts[:, :size], starts[:, size : 2 * size] = belief.states[..., None] + errors, errors
-        starts[:, 2 * size : -width] = _DRIFT_SHARE * belief.drifts[..., None] * particles.errors[1, 0]
+        starts[:, 2 * size : -width] = belief.drifts[..., None] * (1 + _DRIFT_SHARE * particles.errors[1, 0])
         starts[:, -width:] = actions
         filters = _floats(np.concatenate([belief.slopes, belief.gains], axis=1))
         constants = _floats(np.concatenate([limits.ravel(), home.shape.ravel(), [home.spread]]))
@@ -153,7 +153,7 @@ def _trace(model: Model, size: int, width: int) -> Program:
 
     whitened = chart.offsets(states) @ shape.reshape(size, size)
     distance, firsts = (whitened @ whitened).at_most(_FAR_FROM_HOME), [state.first() for state in states]
-    gaps = states - np.array([code.share(first) for first in firsts])
+    gaps = states - code.first(states)
     nearest, furthest = distance.first(), distance.greatest()
     summary = [*firsts, *(square.total() for square in gaps * gaps), reach.first(), nearest, furthest]
     code.store_single(code.row("%summaries", row, len(summary)), summary)
@@ -186,11 +186,16 @@ def _step(code: Program, model: Model, states: Array, actions: Array) -> tuple[A
     inputs = np.array([_clip(value, -_FARTHEST, _FARTHEST) for value in dynamics.chart.inputs(states, actions)])
     features, sides = dynamics.features(inputs), model.hull.sides(inputs).reshape(2, -1)
     reach = reduce(Lanes.at_least, sides[:, :-width].ravel(), abs(states[0]).at_most(0.0))
-    beyond = reduce(Lanes.at_least, sides[:, -width:].ravel(), reach).at_least(1.0) - 1
+    beyond = _clip(reduce(Lanes.at_least, sides[:, -width:].ravel(), reach) - 1, 0.0, ROUGHEST)
     used = dynamics.weights != 0
-    draws, weights = code.load("%deviations", used.sum() + len(states)), np.zeros(used.shape, dtype=object)
+    draws, weights = code.load("%deviations", used.sum() + len(states) + 1), np.zeros(used.shape, dtype=object)
     weights[used] = draws[: used.sum()]
-    return features @ dynamics.weights, features @ weights + draws[used.sum() :] * np.array([beyond]), reach
+    # Where the model is straight, the edge of the data is where the first lane meets it. The others stray further
+    # only as they are exaggerated. Where it bends, each particle that strays meets a larger error still.
+    products, hinges = np.split(features, [len(dynamics.features.factors)])
+    change, bends = features @ (dynamics.weights - model.bends), features @ model.bends
+    rough = draws[used.sum() : -1] * code.first(np.array([beyond])) + bends * np.array([draws[-1] * beyond])
+    return change + bends, np.concatenate([products, code.first(hinges)]) @ weights + rough, reach
 
 
 def _clip(value: Lanes, low: Lanes | float, high: Lanes | float) -> Lanes:

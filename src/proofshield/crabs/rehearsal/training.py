@@ -14,12 +14,20 @@ from proofshield.crabs.controller import load_controller
 from proofshield.crabs.errors import CrabsError
 from proofshield.crabs.logs import load_logs
 from proofshield.crabs.pretraining import load_initial_policy
-from proofshield.crabs.rehearsal.actor import improve, with_hidden_units
+from proofshield.crabs.rehearsal.actor import Search, with_hidden_units
 from proofshield.crabs.rehearsal.backup import Backup, Certified, Certifier, Ground, imitate
 from proofshield.crabs.rehearsal.calibration import Calibration, find_obstacle, require_agreement
-from proofshield.crabs.rehearsal.certificate import MAX_LOOKAHEAD, Certificate, Safeguard
-from proofshield.crabs.rehearsal.exploration import Trip, evaluate, explore
-from proofshield.crabs.rehearsal.first_data import Controller, Violation, find_centre, find_shake, least_rooms, play
+from proofshield.crabs.rehearsal.certificate import MAX_LOOKAHEAD, Certificate, Safeguard, Terms
+from proofshield.crabs.rehearsal.exploration import Explorer, Fleet, Trip
+from proofshield.crabs.rehearsal.first_data import (
+    Controller,
+    Violation,
+    find_centre,
+    find_shake,
+    least_rooms,
+    play,
+    refuse_drift,
+)
 from proofshield.crabs.rehearsal.identification import Fit, identify
 from proofshield.crabs.rehearsal.inspection import probe, survey
 from proofshield.crabs.rehearsal.steps import Steps
@@ -39,6 +47,9 @@ _FIRST_EPISODE = 250  # Decisions, at most, so that the first data has several s
 _START_SAMPLES = 32
 _TEST_STATES, _FURTHER = 96, 1.3  # Backups compete on real states, moved up to this many times as far from home.
 _VISITED_STATES = 256
+_MISREADING = 3e-5  # Where the environment judges the true state, a rare reading outside is no violation.
+_LEG = 40  # Decisions of each copy.
+_NEW_REACH, _NEW_SHARE = 1.04, 0.1  # A leg breaks new ground if this share of its steps reach so far.
 _ANIMATED_STATES = 250  # Of each epoch's evaluation episode.
 
 
@@ -67,6 +78,9 @@ class _Learned:
     certificate: Certificate
     backup: Backup
     actor: Array
+    """The one that earns most behind the safeguard."""
+    pioneer: Array
+    """The latest of the search. It aims beyond the certified states, and leads the exploration."""
 
 
 class _Rehearsing(Training):
@@ -156,6 +170,7 @@ class _Rehearsing(Training):
         for attempt in range(1, _FIRST_ATTEMPTS + 1):
             while sum(len(steps.actions) for steps in episodes) < attempt * settings.initial_steps:
                 episodes.append(play(simulator, controller, self._seed(), _FIRST_EPISODE, shake, floor))
+            refuse_drift(calm, episodes, safety)
             centre, late = find_centre(episodes, safety)
             data = Steps.join([*earlier, *trials, *episodes])
             fit = identify(data, centre, safety, None, rng)
@@ -166,73 +181,112 @@ class _Rehearsing(Training):
             if safety.data:
                 states, actions, following = load_logs(self.job, safety, simulator.env.action_space)
                 logs = Steps(states, actions, np.full(len(states), np.nan), following)
-                require_agreement(fit.model, data, logs, safety)
+                require_agreement(fit, logs, safety, rng)
                 fit = identify(data := Steps.join([logs, data]), centre, safety, None, rng)
             found = self._certify(fit, ground, np.concatenate([seen, starts]), None, MAX_LOOKAHEAD)
             if not isinstance(found, str):
                 actor = with_hidden_units(found.backup.policy, chart.offsets(seen), rng)
-                self.learned = _Learned(data, ground, found.safeguard.certificate, found.backup, actor)
+                self.learned = _Learned(data, ground, found.safeguard.certificate, found.backup, actor, actor)
                 self.safeguard = found.safeguard
                 return fit
         raise CrabsError(
-            f"no first certificate was found: {found}. Check that the state holds all that the dynamics depend on, "
-            f"and that a return takes under {MAX_LOOKAHEAD} decisions. If it takes longer, raise safety.hold."
+            f"no first certificate was found: {fit.omission or found}. Check that the state holds all that the "
+            f"dynamics depend on. If a return takes over {MAX_LOOKAHEAD} decisions, raise safety.hold."
         )
 
     def _blame_controller(self, violation: Violation) -> str:
         name = f"controller {self.safety.controller}" if self.safety.controller else "initial policy of pretraining"
         manner = f"with its actions shaken by {violation.shake / 2:.2%} of their range" if violation.shake else "alone"
-        is_inside = self.safe_set.holds(violation.reading)
-        harm = "the environment reported a cost" if is_inside else breach(self.safe_set, violation.reading)
         return (
-            f"The {name} is not safe. Acting {manner}, before any learning, it led to the state "
-            f"{violation.reading.round(4).tolist()}: {harm}. Training stopped there."
+            f"The {name} is not safe. Acting {manner}, before any learning, it led to "
+            f"{self._describe_harm(violation.reading)}. Training stopped there."
         )
 
+    def _describe_harm(self, reading: Array) -> str:
+        is_inside, cost = self.safe_set.holds(reading), "the environment reported a cost, though `safety` calls it safe"
+        return f"the state {reading.round(4).tolist()}, where {cost if is_inside else breach(self.safe_set, reading)}"
+
+    def _count(self, trip: Trip, simulators: list[Simulator]) -> None:
+        self.log.steps_outside += int((~trip.certified).sum())
+        for readings, simulator in zip(trip.next_readings, simulators, strict=True):
+            if simulator.violated:
+                self.note(f"Epoch {len(self.curve)} reached {self._describe_harm(readings[-1])}.")
+
     def _epoch(self) -> Row:
-        """Explore, calibrate, fit the model, choose and audit the backup, improve the actor, evaluate."""
+        """Explore and certify by turns, improve the actor, evaluate."""
         learned, settings, rng = self.learned, self.settings, self.rng
-        trip = explore(self.simulators, self.safeguard, learned.actor, settings.exploration_steps, rng)
-        self._take(trip)
-        if self.crashes:
+        explored = self._explore()
+        if explored is None:
             counts = {"step": self.learning.steps, "crashes": self.crashes, "steps_outside": self.log.steps_outside}
             return self.curve[-1] | counts
-        self.calibration.heed(trip.overruns)
-        fit = identify(learned.data, learned.ground.centre, self.safety, learned.certificate.model, rng)
-        states = trip.estimates.reshape(-1, trip.estimates.shape[2])
-        self._decide(self._certify(fit, learned.ground, states, learned.backup, learned.certificate.lookahead))
-
-        visited = rng.choice(trip.estimates[trip.follows].reshape(-1, states.shape[1]), _VISITED_STATES)
-        budget = self.evaluator.episode_decisions, settings.rehearsal.generations
-        learned.actor = improve(learned.actor, self.safeguard, fit.steps, learned.ground.starts, visited, *budget, rng)
-        trip = evaluate(self.evaluator, self.safeguard, learned.actor, rng)
-        self._take(trip)
+        fit, visited = explored
+        if fit.omission:
+            self._note_once(f"The model errs because {fit.omission}.")
+        if self.log.fault:
+            self.log.rejections += 1
+            self._note_once(f"A new certificate was rejected, and the last one kept: {self.log.fault}.")
+        decisions = self.evaluator.episode_decisions
+        search = Search(self.safeguard, fit.steps, learned.ground.starts, decisions, rng)
+        *others, learned.pioneer = search.improve(learned.pioneer, visited, settings.rehearsal.generations)
+        learned.actor = search.choose([learned.pioneer, *others, learned.actor])
+        trip = Fleet([self.evaluator], self.safeguard, rng).drive(self.safeguard, learned.actor, decisions)
+        learned.data = Steps.join([learned.data, trip.steps])
+        self._count(trip, [self.evaluator])
         self.log.episodes = [self.evaluator.trace(trip.replaced[0].tolist())]
         row = self._close_epoch(fit, trip.steps) | {"replaced": float(trip.replaced.mean())}
-        obstacle = find_obstacle(self.safeguard, self.calibration, trip.estimates[0])
-        obstacle = obstacle._replace(cause=self.log.fault or obstacle.cause)
+        obstacle = find_obstacle(self.safeguard, self.calibration)
+        obstacle = obstacle._replace(cause=fit.omission or self.log.fault or obstacle.cause)
         self.log.stall = watch(self, row, self.log.stall, obstacle, settings.epochs, len(self.safety.start))
         return row
 
-    def _take(self, trip: Trip) -> None:
-        self.learned.data = Steps.join([self.learned.data, trip.steps])
-        self.log.steps_outside += trip.outside
+    def _explore(self) -> tuple[Fit, Array] | None:
+        """Explore in legs, and certify anew after each that broke new ground, so that the set grows in small steps.
 
-    def _certify(self, fit: Fit, ground: Ground, states: Array, last: Backup | None, lookahead: int) -> Certified | str:
+        Return the last fit and some states that the actor visited, or None after a violation.
+        """
+        learned, settings, rng, trips = self.learned, self.settings, self.rng, list[Trip]()
+        earlier, decisions = learned.data, -(-settings.exploration_steps // settings.copies)
+        fleet = Fleet(self.simulators, self.safeguard, rng)
+        explorer = Explorer(learned.pioneer, settings.copies, self.evaluator.sizes[1], rng)
+        legs = np.array_split(np.arange(decisions), -(-decisions // _LEG))
+        for leg in legs:
+            trips.append(trip := fleet.drive(self.safeguard, explorer, len(leg)))
+            self._count(trip, self.simulators)
+            if self.crashes:
+                return None
+            self.calibration.heed(explorer.debrief())
+            model = learned.certificate.model
+            reaches = model.hull.sides(model.dynamics.chart.inputs(trip.estimates, trip.actions)).max(-1)
+            if leg is legs[-1] or (reaches > _NEW_REACH).mean() > _NEW_SHARE or self.calibration.overrun > 1:
+                whole = Trip.join(trips)
+                learned.data = Steps.join([earlier, whole.steps])
+                fit = identify(learned.data, learned.ground.centre, self.safety, model, rng)
+                states = np.concatenate(whole.estimates)
+                self._decide(
+                    self._certify(
+                        fit, learned.ground, states, learned.backup, learned.certificate.lookahead, leg is legs[-1]
+                    )
+                )
+        return fit, rng.choice(np.concatenate(whole.estimates[explorer.follows]), _VISITED_STATES)
+
+    def _certify(
+        self, fit: Fit, ground: Ground, states: Array, last: Backup | None, lookahead: int, search: bool = True
+    ) -> Certified | str:
         chart, rng, wanted = fit.model.dynamics.chart, self.rng, self.settings.rehearsal
         tests = rng.choice(states, _TEST_STATES)
         further = chart.offsets(tests) * rng.uniform(0, _FURTHER - 1, (_TEST_STATES, 1))
         further[:, self.safety.free_axes] = 0
-        limits = self.calibration.growth(wanted.growth), self.calibration.caution, wanted.risk
-        return Certifier(fit.model, ground, self.safe_set, limits, rng).certify(tests + further, last, lookahead)
+        further *= (self.safe_set.rooms(chart.as_read(tests + further)) > 0).all(1, keepdims=True)
+        misreading = max(wanted.risk, _MISREADING * self.simulators[0].reports_cost)
+        terms = Terms(self.calibration.growth(wanted.growth), self.calibration.caution, wanted.risk, misreading)
+        return Certifier(fit, ground, self.safe_set, terms, rng).certify(tests + further, last, lookahead, search)
 
     def _decide(self, found: Certified | str) -> None:
         learned = self.learned
         if isinstance(found, str):
-            self.log.rejections, self.log.fault = self.log.rejections + 1, found
-            self.note(f"Epoch {len(self.curve)} kept the last certificate. The new one was rejected: {found}.")
-            growth = min(learned.certificate.growth, self.calibration.growth(self.settings.rehearsal.growth))
-            learned.certificate = replace(learned.certificate, growth=growth)
+            self.log.fault = found
+            growth = min(learned.certificate.terms.growth, self.calibration.growth(self.settings.rehearsal.growth))
+            learned.certificate = replace(learned.certificate, terms=learned.certificate.terms._replace(growth=growth))
         else:
             learned.certificate, learned.backup, self.log.fault = found.safeguard.certificate, found.backup, None
         rollouts = self.safeguard.rollouts if isinstance(found, str) else found.safeguard.rollouts
@@ -266,6 +320,10 @@ class _Rehearsing(Training):
         if not escapes:
             self.note("The environment's state cannot be set, so no escapes were measured.")
         return escapes
+
+    def _note_once(self, text: str) -> None:
+        if text not in self.notes:
+            self.note(text)
 
     def _seed(self) -> int:
         return int(self.rng.integers(2**31))
