@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from proofshield import load_agent
-from proofshield.crabs.rehearsal import actor, policies
+from proofshield.crabs.rehearsal import policies, reward
 from proofshield.crabs.rehearsal.calibration import Calibration, require_agreement
 from proofshield.crabs.rehearsal.certificate import Safeguard
 from proofshield.crabs.rehearsal.filtering import first_belief, settled_belief, update
@@ -84,7 +84,7 @@ def run(directory, controller="brake", free=(0,), **fields):
         certificate={"probe_states": 20},
     )
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(actor, "_REWARD_UPDATES", 100)
+        patch.setattr(reward, "_UPDATES", 100)
         return train(Job("test/Glider-v0", 0, directory, **fields), safety, settings)
 
 
@@ -155,7 +155,9 @@ def test_finds_an_angle_that_wraps_and_the_compiled_rollouts_follow_the_true_whe
 
 
 def test_names_a_delay_and_does_not_take_clean_steps_for_noisy():
-    def delayed(states, actions, rng, waiting=[np.zeros((20, 1))]):  # noqa: B006
+    waiting = [np.zeros((20, 1))]
+
+    def delayed(states, actions, rng):
         waiting.append(actions)
         return glide(states, waiting.pop(0))
 

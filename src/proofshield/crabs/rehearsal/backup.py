@@ -108,17 +108,18 @@ class Certifier:
     def certify(self, tests: Array, last: Backup | None, lookahead: int, search: bool) -> Certified | str:
         """Return the best backup that passes the audit, or why the best did not. `tests` are states to certify.
 
-        Without `search`, the last backup is kept if it still passes.
+        Without `search`, only the last backup is tried. Episodes that are under way depend on its way home.
         """
-        belief, ranked = settled_belief(self._model, tests), list[tuple[float, int, Backup]]()
-        if last is not None and not search and not isinstance(found := self._first_to_pass([last], belief), str):
-            return found
+        belief = settled_belief(self._model, tests)
+        if last is not None and not search:
+            return self._first_to_pass([last], belief)
         horizon = min(MAX_LOOKAHEAD, 2 * lookahead + _LEAST_LOOKAHEAD)
-        for backup in self._candidates(last):
+
+        def flaws(backup: Backup) -> float:
             rehearsal = self._settle(replace(self._draft, backup=backup.policy), horizon).rehearse(belief)
-            worth = rehearsal.passed.mean() - _HASTE * rehearsal.lengths.mean() / horizon
-            ranked.append((-worth, len(ranked), backup))
-        return self._first_to_pass([backup for _, _, backup in sorted(ranked)[:_AUDITED]], belief)
+            return float(_HASTE * rehearsal.lengths.mean() / horizon - rehearsal.passed.mean())
+
+        return self._first_to_pass(sorted(self._candidates(last), key=flaws)[:_AUDITED], belief)
 
     def _first_to_pass(self, backups: list[Backup], tests: Belief) -> Certified | str:
         faults = []

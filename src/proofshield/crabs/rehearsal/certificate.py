@@ -27,7 +27,8 @@ _BLENDS = np.array([0, 1 / 3, 2 / 3])  # Of the way from the backup's action to 
 _SIDESTEP, _RESCUES = 0.3, (0.1, 0.4)  # Of the trusted range of an action.
 _BISECTIONS = 2
 _RESERVE, _RESERVE_PER_NOISE = 0.15, 2.0
-_VAST = 1e30
+_WAY_BACK = 0.2
+_TINY, _VAST = 1e-3, 1e30
 
 
 class Terms(NamedTuple):
@@ -213,7 +214,12 @@ class Safeguard:
         """
         options = np.concatenate([fallbacks[:, None], *(self._sidesteps(fallbacks, size) for size in _RESCUES)], axis=1)
         tried = self._try(belief, options)
-        worth = tried.spare.clip(-_VAST, 1) + tried.returned + tried.credible - np.log1p(tried.straying)
+        live = np.arange(tried.rooms.shape[1]) < tried.lengths[:, None]
+        least = np.where(live, (tried.rooms / self.scales).min(2), np.inf).min(1)
+        ease = tried.spare.clip(0, 1)
+        # The less is to spare, the more only the room counts. With all to spare, only the way back does.
+        room = np.log(ease + _TINY) + (1 - ease) * (np.log(least.clip(0, 1) + _TINY) + least.clip(-_VAST, 0))
+        worth = room + _WAY_BACK * ease * (1.0 * tried.returned + tried.credible - np.log1p(tried.straying))
         best: Array = options[np.arange(len(options)), worth.reshape(len(options), -1).argmax(1)]
         return best
 

@@ -14,10 +14,11 @@ from proofshield.crabs.controller import load_controller
 from proofshield.crabs.errors import CrabsError
 from proofshield.crabs.logs import load_logs
 from proofshield.crabs.pretraining import load_initial_policy
-from proofshield.crabs.rehearsal.actor import Search, with_hidden_units
+from proofshield.crabs.rehearsal.actor import Improver
 from proofshield.crabs.rehearsal.backup import Backup, Certified, Certifier, Ground, imitate
 from proofshield.crabs.rehearsal.calibration import Calibration, find_obstacle, require_agreement
 from proofshield.crabs.rehearsal.certificate import MAX_LOOKAHEAD, Certificate, Safeguard, Terms
+from proofshield.crabs.rehearsal.evolution import with_hidden_units
 from proofshield.crabs.rehearsal.exploration import Explorer, Fleet, Trip
 from proofshield.crabs.rehearsal.first_data import (
     Controller,
@@ -226,9 +227,9 @@ class _Rehearsing(Training):
             self.log.rejections += 1
             self._note_once(f"A new certificate was rejected, and the last one kept: {self.log.fault}.")
         decisions = self.evaluator.episode_decisions
-        search = Search(self.safeguard, fit.steps, learned.ground.starts, decisions, rng)
-        *others, learned.pioneer = search.improve(learned.pioneer, visited, settings.rehearsal.generations)
-        learned.actor = search.choose([learned.pioneer, *others, learned.actor])
+        improver = Improver(self.safeguard, fit.steps, learned.ground.starts, decisions, rng)
+        *others, learned.pioneer = improver.search(learned.pioneer, visited, settings.rehearsal.generations)
+        learned.actor = improver.choose([learned.pioneer, *others, learned.actor])
         trip = Fleet([self.evaluator], self.safeguard, rng).drive(self.safeguard, learned.actor, decisions)
         learned.data = Steps.join([learned.data, trip.steps])
         self._count(trip, [self.evaluator])
