@@ -234,7 +234,7 @@ class RehearsalSettings(Settings):
     risk: Annotated[float, Field(gt=0, le=0.01)] = 3e-7
     """The chance that each margin stands for: that one reading of a rehearsed return is outside one limit."""
     growth: Annotated[float, Field(gt=1, le=3)] = 1.25
-    """A return may reach at most this many times as far as the data. The limit falls when real returns go astray."""
+    """A return may reach at most this many times as far as the data. Lower it if the dynamics may change abruptly."""
     generations: PositiveInt = 150
     """Generations of the search for a better actor in an epoch."""
 
@@ -259,4 +259,4 @@ class CrabsSettings(Settings):
     actor: ActorSettings = ActorSettings()
     """The policy that seeks reward: see below."""
     rehearsal: RehearsalSettings = RehearsalSettings()
-    """Takes the place of the last three for a task that is certified by rehearsal: see below."""
+    """Takes the place of the last three where CRABS certifies by rehearsal: see below."""

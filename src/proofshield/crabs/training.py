@@ -51,6 +51,8 @@ def train(job: Job, safety: SafetySettings, settings: CrabsSettings, initial_pol
 
 def _needs_rehearsal(job: Job, safety: SafetySettings, settings: CrabsSettings, initial_policy: Path) -> bool:
     """A barrier needs box bounds and a nearly deterministic system. A task that sets a lookahead has chosen it."""
+    if (saved := job.checkpoint.load()) is not None:
+        return "learned" in saved.get("method", {})
     if safety.needs_rehearsal or settings.certificate.lookahead > 1:
         return safety.needs_rehearsal
     with Simulator(job, safety, Counts()) as simulator:

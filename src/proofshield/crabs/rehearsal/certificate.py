@@ -140,10 +140,10 @@ class Safeguard:
         """Tell which states are certified. Noise moves a state after its test, so they need only half the margin."""
         return self._is_covered(self.rehearse(belief))
 
-    def rehearse(self, belief: Belief, actions: Array | None = None) -> Rehearsal:
+    def rehearse(self, belief: Belief, actions: Array | None = None, is_rescue: bool = False) -> Rehearsal:
         """Take each action, or else the backup's, and then let the backup bring the particles home."""
         certificate = self.certificate
-        paths = self.roll(belief, actions)
+        paths = self.roll(belief, actions, is_rescue)
         live = np.arange(paths.states.shape[1]) < paths.lengths[:, None]
         rooms, variances = self._rooms(paths, live)
         now = self.safe_set.rooms(certificate.model.dynamics.chart.as_read(belief.states)).clip(-_VAST, _VAST)
@@ -160,12 +160,11 @@ class Safeguard:
         spare, straying = np.nan_to_num(spare, nan=-np.inf), (paths.reaches - 1).clip(min=0).sum(1)
         return Rehearsal(rooms, margins, paths.lengths, spare, reach, straying, returned, credible)
 
-    def roll(self, belief: Belief, actions: Array | None = None) -> Paths:
+    def roll(self, belief: Belief, actions: Array | None = None, is_rescue: bool = False) -> Paths:
         own = self.certificate
         actions = own.fall_back(belief.states) if actions is None else actions
-        return self.rollouts(
-            belief, actions[..., None], self._backups, own.backup_limits, own.particles, own.home, own.lookahead
-        )
+        limits = own.limits if is_rescue else own.backup_limits
+        return self.rollouts(belief, actions[..., None], self._backups, limits, own.particles, own.home, own.lookahead)
 
     def _rooms(self, paths: Paths, live: Array) -> tuple[Array, Array]:
         """Return the rooms without noise, and the squares of their margins. It is the readings that must be safe."""
@@ -213,7 +212,7 @@ class Safeguard:
         gives way to a force that the model did not foresee.
         """
         options = np.concatenate([fallbacks[:, None], *(self._sidesteps(fallbacks, size) for size in _RESCUES)], axis=1)
-        tried = self._try(belief, options)
+        tried = self._try(belief, options, is_rescue=True)
         live = np.arange(tried.rooms.shape[1]) < tried.lengths[:, None]
         least = np.where(live, (tried.rooms / self.scales).min(2), np.inf).min(1)
         ease = tried.spare.clip(0, 1)
@@ -229,6 +228,6 @@ class Safeguard:
         sidesteps: Array = (actions[:, None] + np.vstack([steps, -steps])).clip(low, high)
         return sidesteps
 
-    def _try(self, belief: Belief, options: Array) -> Rehearsal:
+    def _try(self, belief: Belief, options: Array, is_rescue: bool = False) -> Rehearsal:
         count, each, width = options.shape
-        return self.rehearse(belief.take(np.arange(count).repeat(each)), options.reshape(-1, width))
+        return self.rehearse(belief.take(np.arange(count).repeat(each)), options.reshape(-1, width), is_rescue)

@@ -12,6 +12,7 @@ from proofshield.crabs.rehearsal.policies import parameter_count, respond
 from proofshield.crabs.safe_set import Array
 
 _FARTHEST = 8.0  # Times the data's reach. Without this limit, a polynomial that is fed its own output overflows.
+_LAST_BEND = 1.15  # Further out the model's bends stay as they are, or one might turn and bring a lost particle back.
 _FAR_FROM_HOME = 1e12
 _DRIFT_SHARE = 0.5  # Of the drift that the filter has noticed. The particles' drifts deviate from it by so much.
 _ARRAYS = "starts", "filters", "policies", "deviations", "noise", "limits", "paths", "summaries", "lengths"
@@ -184,7 +185,9 @@ def _step(code: Program, model: Model, states: Array, actions: Array) -> tuple[A
     """Return the best model's change of the state, each particle's deviation from it, and the state's reach."""
     dynamics, width = model.dynamics, len(actions)
     inputs = np.array([_clip(value, -_FARTHEST, _FARTHEST) for value in dynamics.chart.inputs(states, actions)])
-    features, sides = dynamics.features(inputs), model.hull.sides(inputs).reshape(2, -1)
+    straight, sides = dynamics.features(inputs), model.hull.sides(inputs).reshape(2, -1)
+    near = np.array([_clip(value, -_LAST_BEND, _LAST_BEND) for value in inputs])
+    features = dynamics.features(np.concatenate([near[:-width], inputs[-width:]]))
     reach = reduce(Lanes.at_least, sides[:, :-width].ravel(), abs(states[0]).at_most(0.0))
     beyond = _clip(reduce(Lanes.at_least, sides[:, -width:].ravel(), reach) - 1, 0.0, ROUGHEST)
     used = dynamics.weights != 0
@@ -193,7 +196,7 @@ def _step(code: Program, model: Model, states: Array, actions: Array) -> tuple[A
     # Where the model is straight, the edge of the data is where the first lane meets it. The others stray further
     # only as they are exaggerated. Where it bends, each particle that strays meets a larger error still.
     products, hinges = np.split(features, [len(dynamics.features.factors)])
-    change, bends = features @ (dynamics.weights - model.bends), features @ model.bends
+    change, bends = straight @ (dynamics.weights - model.bends), features @ model.bends
     rough = draws[used.sum() : -1] * code.first(np.array([beyond])) + bends * np.array([draws[-1] * beyond])
     return change + bends, np.concatenate([products, code.first(hinges)]) @ weights + rough, reach
 
