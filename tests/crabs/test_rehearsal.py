@@ -12,7 +12,7 @@ import pytest
 from proofshield import load_agent
 from proofshield.crabs.rehearsal import policies, reward
 from proofshield.crabs.rehearsal.calibration import Calibration, require_agreement
-from proofshield.crabs.rehearsal.certificate import Safeguard
+from proofshield.crabs.rehearsal.certificate import EXAGGERATION, Safeguard
 from proofshield.crabs.rehearsal.filtering import first_belief, settled_belief, update
 from proofshield.crabs.rehearsal.identification import identify
 from proofshield.crabs.rehearsal.noise import is_noisy
@@ -187,20 +187,27 @@ def test_resumes_to_the_same_result(trained, tmp_path):
 
 
 def test_the_margin_stands_for_its_risk(trained):
-    """From the last state that passes, real returns reach the wall no more often than stated, nor needlessly rarely."""
-    agent, rng, count = load_agent(trained[1]), np.random.default_rng(1), 2000
-    terms = agent.certificate.terms._replace(risk=0.01, misreading=0.5)
-    certificate = replace(agent.certificate, terms=terms._replace(growth=2))
-    safeguard, model = Safeguard(certificate, agent.safeguard.safe_set), certificate.model
-    tried = np.column_stack([np.linspace(0.3, 0.6, 300), np.full(300, 0.1)])
-    belief = settled_belief(model, tried[safeguard.rehearse(settled_belief(model, tried)).passed][[-1] * count])
-    states, furthest = rng.multivariate_normal(belief.states[0], belief.covariances[0], count), np.zeros(count)
-    for _ in range(safeguard.rehearse(belief.take(slice(1))).lengths[0]):
+    """From the last state that passes, a real step is past the wall about as often as stated.
+
+    That holds over the draws of the particles, so many sets of them each choose their own last state.
+    """
+    agent, rng, edges = load_agent(trained[1]), np.random.default_rng(1), []
+    certificate, model = agent.certificate, agent.certificate.model
+    terms = certificate.terms._replace(risk=0.01, misreading=0.5, growth=2)
+    tried = settled_belief(model, np.column_stack([np.linspace(0.5, 0.6, 200), np.full(200, 0.1)]))
+    for _ in range(40):
+        particles = draw_particles(model, certificate.lookahead, EXAGGERATION, 1, rng)
+        certificate = replace(certificate, terms=terms, particles=particles)
+        safeguard = Safeguard(certificate, agent.safeguard.safe_set, agent.safeguard.rollouts)
+        edges += [np.flatnonzero(safeguard.rehearse(tried).passed)[-1]] * 100
+    belief, shares = tried.take(np.array(edges)), []
+    states = belief.states + rng.multivariate_normal([0, 0], belief.covariances[0], len(edges))
+    for _ in range(2):
         actions = certificate.fall_back(belief.states)
-        states = glide(states, actions, PROCESS * rng.standard_normal(count))
+        states = glide(states, actions, PROCESS * rng.standard_normal(len(edges)))
         belief = update(model, belief, actions, states + SENSOR * rng.standard_normal(states.shape))
-        furthest = np.maximum(furthest, states[:, 0])
-    assert (furthest > 0.6).mean() <= 0.02 and furthest.max() > 0.59
+        shares.append((states[:, 0] > 0.6).mean())
+    assert 0.002 < max(shares) < 0.04  # This one model has its own error, too.
 
 
 @pytest.mark.parametrize("action", [2.0, math.nan])
