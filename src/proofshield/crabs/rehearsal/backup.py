@@ -35,6 +35,7 @@ _ADVANCE = 0.2  # Of the room at the start, for each further reach of the data t
 _SPREAD_SLACK, _MAX_SPREAD = 1.3, 20.0  # In radii of home.
 _WELL_INSIDE = 0.6  # Of the squared distance to the edge of home.
 _STILL = 5e-4  # A room that shrinks by less than this share in a decision has settled.
+_REDUNDANT = 0.01  # The share of a number's variance that the others leave unexplained.
 _CLOSE_ENOUGH, _IMITATED_STATES = 0.1, 400
 
 
@@ -193,10 +194,21 @@ class Certifier:
             ends = paths.particles[np.arange(len(paths.lengths)), paths.lengths - 1, : self._size].mT
             strays = np.median(abs(chart.offsets(ends)).max(1), axis=0) / chart.scale[: self._size] * self._kept
             name = self._safe_set.safety.labels[strays.argmax()]
-            return f"from {origin}, the model's returns stray, most of all in {name}"
+            return f"from {origin}, the model's returns stray, most of all in {name}{self._redundancy()}"
         live = np.arange(rehearsal.rooms.shape[1]) < rehearsal.lengths[:, None]
         tightest = (rehearsal.rooms / rehearsal.margins)[live].min(0).argmin()
         return f"from {origin}, noise and the model's error leave too little room for {self._safe_set.names[tightest]}"
+
+    def _redundancy(self) -> str:
+        """Most of home is out of reach if one number follows from the others. Name the last that does."""
+        deviations = np.sqrt(self._ground.covariance.diagonal())
+        axes = np.flatnonzero(self._kept & (deviations > 0))
+        correlations = (self._ground.covariance / np.outer(*[deviations.clip(min=1e-30)] * 2))[np.ix_(axes, axes)]
+        unexplained = 1 / np.linalg.inv(correlations + 1e-9 * np.eye(len(axes))).diagonal()
+        if not (unexplained < _REDUNDANT).any():
+            return ""
+        name = self._safe_set.safety.labels[axes[unexplained < _REDUNDANT][-1]]
+        return f". If {name} is computed from the other numbers, leave it out, and use safety.constraint to limit it"
 
     def _candidates(self, last: Backup | None) -> Iterator[Backup]:
         """The last backup, the controller's imitation, and regulators of many weights."""
