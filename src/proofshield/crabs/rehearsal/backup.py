@@ -35,6 +35,7 @@ _ADVANCE = 0.2  # Of the room at the start, for each further reach of the data t
 _SPREAD_SLACK, _MAX_SPREAD = 1.3, 20.0  # In radii of home.
 _WELL_INSIDE = 0.6  # Of the squared distance to the edge of home.
 _STILL = 5e-4  # A room that shrinks by less than this share in a decision has settled.
+_BLIND_STAY = 30  # A constraint may be flat near the start, and yet depend on the free numbers further out.
 _REDUNDANT = 0.01  # The share of a number's variance that the others leave unexplained.
 _CLOSE_ENOUGH, _IMITATED_STATES = 0.1, 400
 
@@ -154,6 +155,8 @@ class Certifier:
             rooms = staying.rehearse(self._edge(staying, _AUDIT_STATES // 8)).rooms / staying.scales
             is_falling = (np.diff(np.minimum.accumulate(rooms, axis=1), axis=1) < -_STILL).any((0, 2))
             stay = 2 + int(np.flatnonzero(is_falling).max(initial=0))
+        elif self._safe_set.safety.constraint and not self._kept.all():
+            stay = _BLIND_STAY
         return self._guard(certificate, min(MAX_LOOKAHEAD, lookahead + stay), spread=spread, stay=stay)
 
     def _choose_lookahead(self, safeguard: Safeguard, tests: Belief) -> Safeguard:
