@@ -3,13 +3,14 @@
 import numpy as np
 
 from proofshield.crabs.rehearsal.certificate import Safeguard
-from proofshield.crabs.rehearsal.evolution import Evolution
+from proofshield.crabs.rehearsal.evolution import Evolution, with_hidden_units
 from proofshield.crabs.rehearsal.filtering import settled_belief
 from proofshield.crabs.rehearsal.reward import Reward
 from proofshield.crabs.rehearsal.steps import Steps
 from proofshield.crabs.safe_set import Array
 
 _MAX_STEPS = 300
+_CLEARLY = 0.05  # Of the worth of a step, which spans about 1.
 
 
 class Improver:
@@ -26,10 +27,22 @@ class Improver:
         """Episodes also start from the actor's `visited` states, so that it learns to go on after an intervention."""
         limits = self._safeguard.certificate.limits
         evolution = Evolution(self._safeguard, self._reward, limits, self._horizon, self._rng)
-        return evolution.run(actor, [self._starts, np.concatenate([self._starts, visited])], self._seen, generations)
+        return evolution.run(actor, self._pools(visited), self._seen, generations)
 
-    def choose(self, actors: list[Array]) -> Array:
-        """Return the actor that earns most with the safeguard itself in the loop. That is too slow for the search."""
+    def search_afresh(self, visited: Array, generations: int) -> Array:
+        """Start again from the backup, since a search can end up where no small change helps."""
+        safeguard, rng = self._safeguard, self._rng.spawn(1)[0]
+        certificate = safeguard.certificate
+        start = with_hidden_units(certificate.backup, certificate.model.dynamics.chart.offsets(self._seen), rng)
+        evolution = Evolution(safeguard, self._reward, certificate.limits, self._horizon, rng)
+        return evolution.run(start, self._pools(visited), self._seen, generations)[-1]
+
+    def choose(self, actors: list[Array], fresh: Array) -> Array:
+        """Return the actor that earns most with the safeguard itself in the loop. That is too slow for the search.
+
+        The `fresh` one is less refined than the others, so it must be clearly better.
+        """
+        actors = [*actors, fresh]
         safeguard, certificate = self._safeguard, self._safeguard.certificate
         dynamics, path = certificate.model.dynamics, []
         belief = settled_belief(certificate.model, np.tile(self._rng.choice(self._starts), (len(actors), 1)))
@@ -38,4 +51,9 @@ class Improver:
             actions = safeguard(belief, proposals).actions
             belief = belief._replace(states=belief.states + dynamics.change(belief.states, actions))
             path.append((belief.states, actions))
-        return actors[int(self._reward(*map(np.array, zip(*path, strict=True))).sum(0).argmax())]
+        earned = self._reward(*map(np.array, zip(*path, strict=True))).sum(0)
+        earned[-1] -= _CLEARLY * self._horizon
+        return actors[int(earned.argmax())]
+
+    def _pools(self, visited: Array) -> list[Array]:
+        return [self._starts, np.concatenate([self._starts, visited])]

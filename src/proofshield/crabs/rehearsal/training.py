@@ -229,7 +229,9 @@ class _Rehearsing(Training):
         decisions = self.evaluator.episode_decisions
         improver = Improver(self.safeguard, fit.steps, learned.ground.starts, decisions, rng)
         *others, learned.pioneer = improver.search(learned.pioneer, visited, settings.rehearsal.generations)
-        learned.actor = improver.choose([learned.pioneer, *others, learned.actor])
+        fresh = improver.search_afresh(visited, -(-settings.rehearsal.generations // 2))
+        learned.actor = improver.choose([learned.pioneer, *others, learned.actor], fresh)
+        learned.pioneer = fresh if learned.actor is fresh else learned.pioneer
         trip = Fleet([self.evaluator], self.safeguard, rng).drive(self.safeguard, learned.actor, decisions)
         learned.data = Steps.join([learned.data, trip.steps])
         self._count(trip, [self.evaluator])
