@@ -24,10 +24,10 @@ def matrix_multiply_limit(width, batch):
     """Steps a second if an update were only its 16 products of a hidden layer with a batch."""
     import torch
 
-    from proofshield.learners.sac.products import product
+    from proofshield.learners.sac.products import Product, in_turn, samples
 
-    torch.set_num_threads(1)
-    multiply = product(torch.randn(1, width, width), torch.randn(1, width, batch), torch.empty(1, width, batch))
+    weights = torch.randn(1, width, width + 1)
+    multiply = in_turn([Product(weights, *(samples(weights, 1, rows, batch, 1) for rows in (width + 1, width)))])
     best = float("inf")
     for _ in range(20):
         start = time.process_time()

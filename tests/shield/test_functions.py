@@ -9,8 +9,8 @@ import pytest
 
 from proofshield import ModelViolation, Shield, ShieldError
 from proofshield.dl import syntax as s
+from proofshield.native import REALS, Code
 from proofshield.shield.compile.balls import Ball, BallArithmetic
-from proofshield.shield.compile.native import REALS, Code
 from tests.shield.models import model, proved, unproved
 
 

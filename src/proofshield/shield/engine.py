@@ -7,10 +7,10 @@ from functools import cache, cached_property, lru_cache
 import numpy as np
 
 from proofshield.dl import syntax as s
+from proofshield.native import Kernel
 from proofshield.shield.compile.conformance import compile_start, compile_step
 from proofshield.shield.compile.guard import compile_batch, compile_guard
 from proofshield.shield.compile.layout import Layout
-from proofshield.shield.compile.native import Kernel
 from proofshield.shield.compile.search import compile_fallback, compile_search
 from proofshield.shield.derive.lemmas import holds_without_items, one_checker
 from proofshield.shield.derive.monitor import Monitor

@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from proofshield.dl import syntax as s
+from proofshield.native import Kernel
 from proofshield.shield.compile.layout import WIDTH
-from proofshield.shield.compile.native import Kernel
 from proofshield.shield.compile.scope import NOT_FINITE
 from proofshield.shield.compile.search import NO_FALLBACK
 from proofshield.shield.derive.formulas import variable

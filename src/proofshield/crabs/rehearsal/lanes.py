@@ -4,16 +4,15 @@ A `Lanes` stands for one number in each lane. NumPy arrays of them behave like a
 model are written once, and serve both NumPy and the compiled rollouts.
 """
 
-import ctypes
 import math
 from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
 import numpy as np
-from llvmlite import binding
 
 from proofshield.crabs.safe_set import Array
+from proofshield.native import compile_function
 
 LANES = 32
 VECTOR = f"<{LANES} x float>"
@@ -78,19 +77,7 @@ class Program:
         """Return a function of the addresses of these arrays, and then of these integers."""
         arguments = ", ".join([*(f"ptr noalias %{name}" for name in arrays), *(f"i64 %{name}" for name in integers)])
         body = "\n".join(self.lines)
-        binding.initialize_native_target()
-        binding.initialize_native_asmprinter()
-        machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
-            cpu=binding.get_host_cpu_name(), features=binding.get_host_cpu_features().flatten(), opt=1, jit=True
-        )
-        module = binding.parse_assembly(f"{_INTRINSICS}\ndefine void @run({arguments}) {{\n{body}\n}}")
-        module.verify()
-        engine = binding.create_mcjit_compiler(module, machine)
-        engine.finalize_object()
-        signature = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(arrays), *[ctypes.c_int64] * len(integers))
-        function: Any = signature(engine.get_function_address("run"))
-        function.engine = engine  # The code lives as long as its engine.
-        return function
+        return compile_function(f"{_INTRINSICS}\ndefine void @run({arguments}) {{\n{body}\n}}", "run", is_plain=True)
 
 
 class Lanes:

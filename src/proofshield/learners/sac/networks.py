@@ -13,9 +13,7 @@ import torch
 from torch import Tensor
 
 from proofshield.learners.arrays import Array, view
-from proofshield.learners.sac.products import Step, product
-
-_relu_backward = torch.ops.aten.threshold_backward.grad_input
+from proofshield.learners.sac.products import Product, in_turn, samples
 
 
 class Networks:
@@ -49,11 +47,11 @@ class Pass:
     """
 
     def __init__(self, networks: Networks, batch: int, learning: int = 0, weights: Tensor | None = None) -> None:
-        count, (first, *hidden, last), new = networks.count, networks.sizes, networks.weights.new_ones
+        count, (first, *hidden, last), new = networks.count, networks.sizes, partial(samples, networks.weights)
         layers = networks.layers if weights is None else networks.split(weights)
-        padded = [new(first + 1, batch).expand(count, -1, -1), *(new(count, width + 1, batch) for width in hidden)]
-        deltas = [new(count, width, learning) for width in networks.sizes]
-        outputs = new(count, last, batch)
+        padded = [new(1, first + 1, batch, 1).expand(count, -1, -1), *(new(count, n + 1, batch, 1) for n in hidden)]
+        deltas = [new(count, width, learning, 0) for width in networks.sizes]
+        outputs = new(count, last, batch, 0)
         self.inputs: Array = view(padded[0][0, :-1])
         """(inputs, batch). Fill it before `forward`."""
         self.output_gradient: Array = view(deltas[-1])
@@ -61,37 +59,31 @@ class Pass:
         self.gradient = torch.zeros_like(networks.weights)
         self._outputs, self._input_gradients = view(outputs), view(deltas[0])
 
-        self._forward: list[Step] = []
-        propagate: list[Step] = []
+        forward: list[Product] = []
+        propagate: list[Product] = []
         for depth, (before, after) in enumerate(pairwise(padded), 1):
-            self._forward += [product(layers[depth - 1], before, after[:, :-1]), after.relu_]
-            propagate[:0] = [
-                product(layers[depth][..., :-1].mT, deltas[depth + 1], deltas[depth]),
-                partial(_relu_backward, deltas[depth], after[:, :-1, :learning], 0, grad_input=deltas[depth]),
-            ]
-        self._forward.append(product(layers[-1], padded[-1], outputs))
-        self._to_inputs = [*propagate, product(layers[0][..., :-1].mT, deltas[1], deltas[0])]
-        self._to_weights = propagate + [
-            product(delta, values[..., :learning].mT, gradient)
+            forward.append(Product(layers[depth - 1], before, after[:, :-1], relu=True))
+            gate = after[:, :-1, :learning]
+            propagate.insert(0, Product(layers[depth][..., :-1].mT, deltas[depth + 1], deltas[depth], gate=gate))
+        by_weights = [
+            Product(delta, values[..., :learning].mT, gradient, by_samples=True)
             for delta, values, gradient in zip(deltas[1:], padded, networks.split(self.gradient), strict=True)
         ]
+        self._forward = in_turn([*forward, Product(layers[-1], padded[-1], outputs)])
+        self._to_inputs = in_turn([*propagate, Product(layers[0][..., :-1].mT, deltas[1], deltas[0])])
+        self._to_weights = in_turn([*propagate, *by_weights])
 
     def forward(self) -> Array:
         """Return (count, outputs, batch)."""
-        _run(self._forward)
+        self._forward()
         return self._outputs
 
     def backward_to_weights(self) -> Tensor:
         """Return the gradient, shaped like the networks' `weights`."""
-        _run(self._to_weights)
+        self._to_weights()
         return self.gradient
 
     def backward_to_inputs(self) -> Array:
         """Return the gradient of `inputs`, summed over the networks."""
-        _run(self._to_inputs)
+        self._to_inputs()
         return self._input_gradients.sum(0)
-
-
-def _run(steps: list[Step]) -> None:
-    for step in steps:
-        step()

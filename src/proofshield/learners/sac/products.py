@@ -1,37 +1,87 @@
-"""Batched matrix products, each by the library that is fastest at its size."""
+"""Batched matrix products: in machine code of our own on the CPU, and in torch elsewhere."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from ctypes import c_int64, c_void_p
 from functools import partial
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from proofshield.learners import arrays
+from proofshield.learners.sac.kernels import COLUMNS, Row, compile_products
+from proofshield.native import has_avx512
+
 Step = Callable[[], object]
-
-_LARGE = 128
-
-
-def product(left: Tensor, right: Tensor, out: Tensor) -> Step:
-    """Return a function that writes `left @ right` into `out`, for whatever the two hold when it is called."""
-    if left.shape[-1] == 1:  # An outer product, at which BLAS is slow.
-        return partial(torch.mul, left, right, out=out)
-    if min(*out.shape[1:], left.shape[-1]) >= _LARGE and _has_onednn(out):
-        return partial(_multiply_by_onednn, list(zip(left, right.mT, out, strict=True)))
-    return partial(torch.bmm, left, right, out=out)
+_relu_backward = torch.ops.aten.threshold_backward.grad_input
 
 
-def _has_onednn(tensor: Tensor) -> bool:
-    return (
-        tensor.is_cpu
-        and tensor.dtype == torch.float32
-        and torch.backends.cpu.get_cpu_capability().startswith("AVX")
-        and hasattr(torch.ops.mkldnn, "_linear_pointwise")
-    )
+class Product(NamedTuple):
+    """`out = left @ right`, for whatever the two hold when it is computed. All are (count, rows, columns)."""
+
+    left: Tensor
+    right: Tensor
+    out: Tensor
+    relu: bool = False
+    gate: Tensor | None = None
+    """`out` is to be 0 wherever this is not positive."""
+    by_samples: bool = False
+    """Whether the sum runs over the samples. They are the columns of `right` and `out` otherwise."""
 
 
-def _multiply_by_onednn(triples: list[tuple[Tensor, Tensor, Tensor]]) -> None:
-    """`torch.bmm` calls MKL, which leaves AVX-512 unused on AMD processors. This costs more to call, but uses it."""
-    for left, transposed, out in triples:
-        # Given a matrix with gaps between its rows, oneDNN takes a path that is hundreds of times slower.
-        dense = transposed if transposed.T.is_contiguous() else transposed.contiguous()
-        out.copy_(torch.ops.mkldnn._linear_pointwise.default(left, dense, None, "none", [], ""))
+def samples(like: Tensor, count: int, rows: int, columns: int, value: float) -> Tensor:
+    """A buffer for products, with a column for each sample. On the CPU, more columns lie unseen behind each row."""
+    spare = _padded(columns) - columns + COLUMNS // 2  # Rows a power of two apart would compete for the cache.
+    return like.new_full((count, rows, columns + spare * _is_native(like)), value)[..., :columns]
+
+
+def in_turn(products: Sequence[Product]) -> Step:
+    """A function that computes them."""
+    if not _is_native(products[0].out):
+        return partial(_by_torch, products)
+    table = np.array([row for each in products for row in _rows(each)], np.int64)
+    kernel = compile_products(has_avx512())
+    step = partial(kernel, c_void_p(table.ctypes.data), c_int64(len(table)))
+    step.keeps = table, products  # type: ignore[attr-defined]
+    return step
+
+
+def _is_native(tensor: Tensor) -> bool:
+    return arrays.library(tensor) is np and tensor.dtype == torch.float32
+
+
+def _padded(columns: int) -> int:
+    return -(-columns // COLUMNS) * COLUMNS
+
+
+def _rows(product: Product) -> Iterator[Row]:
+    """The unseen columns of a gradient are 0, so they add nothing to a sum over the samples."""
+    by_samples = product.by_samples
+    for member, (left, right, out) in enumerate(zip(*product[:3], strict=True)):
+        (rows, depth), columns, gate = left.shape, out.shape[1], product.gate
+        yield Row(
+            by_samples=by_samples,
+            rows=rows,
+            columns=columns if by_samples else _padded(columns),
+            depth=_padded(depth) if by_samples else depth,
+            left=left.data_ptr(),
+            left_row=left.stride(0),
+            left_column=left.stride(1),
+            right=right.data_ptr(),
+            right_stride=right.stride(int(by_samples)),
+            out=out.data_ptr(),
+            out_row=out.stride(0),
+            relu=product.relu,
+            gate=0 if gate is None else gate[member].data_ptr(),
+            gate_row=0 if gate is None else gate.stride(1),
+        )
+
+
+def _by_torch(products: Sequence[Product]) -> None:
+    for left, right, out, relu, gate, _ in products:
+        (torch.mul if left.shape[-1] == 1 else torch.bmm)(left, right, out=out)  # BLAS is slow at an outer product.
+        if relu:
+            out.relu_()
+        if gate is not None:
+            _relu_backward(out, gate, 0, grad_input=out)

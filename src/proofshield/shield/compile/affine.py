@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from proofshield.dl import syntax as s
+from proofshield.native import Value
 from proofshield.shield.compile.balls import Ball, BallArithmetic
-from proofshield.shield.compile.native import Value
 
 HEAD = 3
 """In memory, a form is its middle, radius and rest, and then its slopes."""

@@ -10,8 +10,8 @@ from functools import reduce
 from typing import NamedTuple
 
 from proofshield.dl import syntax as s
+from proofshield.native import FLAG, Code, Value
 from proofshield.shield.compile import elementary
-from proofshield.shield.compile.native import FLAG, Code, Value
 from proofshield.shield.derive.computable import CONSTANTS, FUNCTIONS, as_power
 
 _ROUNDING = 2.0**-52

@@ -7,11 +7,11 @@ from typing import NamedTuple
 from proofshield.dl import syntax as s
 from proofshield.dl.normal import normal
 from proofshield.dl.polynomial import ONE
+from proofshield.native import Value
 from proofshield.shield.compile.balls import Ball, BallArithmetic
 from proofshield.shield.compile.evaluator import MARGIN, Evaluator
 from proofshield.shield.compile.guard import FLOAT32_STEP, window
 from proofshield.shield.compile.layout import Layout
-from proofshield.shield.compile.native import Value
 from proofshield.shield.compile.scope import Scope
 
 _MAX_BOXES = 256

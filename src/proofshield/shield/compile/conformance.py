@@ -4,12 +4,12 @@ import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 
+from proofshield.native import FLAG, Code, Kernel
 from proofshield.shield.compile.balls import Ball
 from proofshield.shield.compile.evaluator import Evaluator
 from proofshield.shield.compile.guard import FLOAT32_STEP, as_applied
 from proofshield.shield.compile.layout import Layout
 from proofshield.shield.compile.learning import as_ball, learn, parameter_balls, sharpened_readings
-from proofshield.shield.compile.native import FLAG, Code, Kernel
 from proofshield.shield.compile.scope import ARGUMENTS, Scope
 from proofshield.shield.compile.witness import Witnesses
 from proofshield.shield.derive.formulas import after

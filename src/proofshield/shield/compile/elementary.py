@@ -6,7 +6,7 @@ They use only IEEE 754 operations, so the bounds rest on no maths library, and a
 import math
 from collections.abc import Sequence
 
-from proofshield.shield.compile.native import Value
+from proofshield.native import Value
 
 _PI = math.pi, 1.2246467991473532e-16
 _LOG_2 = 0.6931471805599453, 2.3190468138462996e-17

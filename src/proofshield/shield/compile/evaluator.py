@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 
 from proofshield.dl import syntax as s
 from proofshield.dl.normal import normal
+from proofshield.native import FLAG, Code, Value, every, some
 from proofshield.shield.compile.balls import RADIUS_ROUNDING, Ball, BallArithmetic, total
 from proofshield.shield.compile.following import follow
 from proofshield.shield.compile.layout import WIDTH, Layout
-from proofshield.shield.compile.native import FLAG, Code, Value, every, some
 from proofshield.shield.derive.computable import divisors, radicands
 from proofshield.shield.derive.flows import Flow
 from proofshield.shield.derive.formulas import variable

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from proofshield.dl import syntax as s
 from proofshield.dl.polynomial import ONE
+from proofshield.native import FLAG, Kernel, Value, every
 from proofshield.shield.compile.balls import Ball
 from proofshield.shield.compile.integrator import SMALL, compile_integrator
-from proofshield.shield.compile.native import FLAG, Kernel, Value, every
 from proofshield.shield.compile.taylor import SPAN, Taylor
 from proofshield.shield.derive.flows import Flow, System, sources
 

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from enum import Enum
 
 from proofshield.dl import syntax as s
+from proofshield.native import BYTE, BYTES, FLAG, INDEX, REALS, Code, Kernel, Value, every
 from proofshield.shield.compile.balls import Ball
 from proofshield.shield.compile.evaluator import MARGIN, Evaluator
 from proofshield.shield.compile.layout import Layout
 from proofshield.shield.compile.learning import parameter_balls
-from proofshield.shield.compile.native import BYTE, BYTES, FLAG, INDEX, REALS, Code, Kernel, Value, every
 from proofshield.shield.compile.scope import ARGUMENTS, NOT_FINITE, Scope
 from proofshield.shield.derive.computed import Near, Nearness
 from proofshield.shield.derive.formulas import without_items

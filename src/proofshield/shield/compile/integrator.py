@@ -3,9 +3,9 @@
 It takes Taylor steps with Lagrange's remainder. docs/rounding.md has the argument.
 """
 
+from proofshield.native import FLAG, INDEX, REALS, Code, Kernel, Value
 from proofshield.shield.compile.affine import HEAD, Form
 from proofshield.shield.compile.balls import RADIUS_ROUNDING
-from proofshield.shield.compile.native import FLAG, INDEX, REALS, Code, Kernel, Value
 from proofshield.shield.compile.taylor import ORDER, Taylor
 
 SMALL = 2.0**-3

@@ -7,11 +7,11 @@ it reports moves only as far as that interval forces it to, and so never passes 
 from collections.abc import Iterable, Mapping
 
 from proofshield.dl import syntax as s
+from proofshield.native import FLAG, Value, every
 from proofshield.shield.compile.balls import Ball, Interval
 from proofshield.shield.compile.evaluator import Evaluator
 from proofshield.shield.compile.layout import Layout
 from proofshield.shield.compile.narrowing import Box, narrowed
-from proofshield.shield.compile.native import FLAG, Value, every
 from proofshield.shield.compile.scope import Scope
 from proofshield.shield.derive.estimation import learn_from_constants
 from proofshield.shield.derive.flows import without_flows

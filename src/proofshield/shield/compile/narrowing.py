@@ -12,10 +12,10 @@ from itertools import product
 
 from proofshield.dl import syntax as s
 from proofshield.dl.polynomial import ONE
+from proofshield.native import FLAG, Value, some
 from proofshield.shield.compile.balls import Ball, Interval
 from proofshield.shield.compile.evaluator import Evaluator
 from proofshield.shield.compile.following import follow
-from proofshield.shield.compile.native import FLAG, Value, some
 from proofshield.shield.derive.computable import as_power
 from proofshield.shield.derive.flows import Flow
 from proofshield.shield.derive.hidden import by_cases

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping
 
 from proofshield.dl import syntax as s
+from proofshield.native import FLAG, INDEX, REALS, Code, Value, every
 from proofshield.shield.compile.balls import Ball, Interval
 from proofshield.shield.compile.evaluator import Evaluator
 from proofshield.shield.compile.layout import UNKNOWN_RANGE, Layout
-from proofshield.shield.compile.native import FLAG, INDEX, REALS, Code, Value, every
 from proofshield.shield.derive.formulas import without_items
 
 NOT_FINITE = -1

@@ -8,11 +8,11 @@ import math
 from collections.abc import Sequence
 from functools import partial, reduce
 
+from proofshield.native import FLAG, INDEX, REALS, Code, Kernel, Value, every
 from proofshield.shield.compile.boxes import Axis, Bound, Box, mark_out, regions
 from proofshield.shield.compile.evaluator import Evaluator
 from proofshield.shield.compile.guard import FLOAT32_STEP, as_applied, guard_parameters, meets, window
 from proofshield.shield.compile.layout import Layout
-from proofshield.shield.compile.native import FLAG, INDEX, REALS, Code, Kernel, Value, every
 from proofshield.shield.compile.scope import ARGUMENTS, Scope
 
 UNCHANGED, NEAREST, FALLBACK, NO_FALLBACK = 0, 1, 2, -2

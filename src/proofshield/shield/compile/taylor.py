@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from proofshield.dl import syntax as s
 from proofshield.dl.polynomial import ONE, ZERO
+from proofshield.native import REALS, Code, Value
 from proofshield.shield.compile.affine import HEAD, Form
-from proofshield.shield.compile.native import REALS, Code, Value
 from proofshield.shield.derive.computable import as_power
 
 ORDER = 12

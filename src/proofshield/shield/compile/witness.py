@@ -7,11 +7,11 @@ import math
 from collections.abc import Callable, Mapping
 from functools import reduce
 
+from proofshield.native import FLAG, INDEX, REALS, Code, Value
 from proofshield.shield.compile.balls import Ball, Interval
 from proofshield.shield.compile.evaluator import Evaluator
 from proofshield.shield.compile.layout import UNKNOWN_RANGE
 from proofshield.shield.compile.narrowing import narrowed
-from proofshield.shield.compile.native import FLAG, INDEX, REALS, Code, Value
 from proofshield.shield.compile.scope import ARGUMENTS, Scope
 from proofshield.shield.derive.hidden import Explained
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import operator
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partialmethod, reduce
@@ -207,19 +208,38 @@ class Code:
     def compile(self) -> Kernel:
         """Make this function, and those that it calls, callable from Python."""
         self.function.linkage = "external"
-        binding.initialize_native_target()
-        binding.initialize_native_asmprinter()
-        machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
-            cpu=binding.get_host_cpu_name(), features=binding.get_host_cpu_features().flatten(), jit=True
-        )
-        self.module.triple, self.module.data_layout = machine.triple, str(machine.target_data)
-        module = binding.parse_assembly(str(self.module))
-        module.verify()
+        return compile_function(str(self.module), self.function.name)
+
+
+def has_avx512() -> bool:
+    """Whether compiled code may use it."""
+    return bool(_features().get("avx512f"))
+
+
+def compile_function(text: str, name: str, is_plain: bool = False) -> Kernel:
+    """Make a function of an LLVM module callable. `is_plain` code has nothing to gain from the slow optimiser."""
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
+        cpu=binding.get_host_cpu_name(), features=_features().flatten(), opt=1 if is_plain else 2, jit=True
+    )
+    module = binding.parse_assembly(text)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    arguments = [ctypes.c_void_p if a.type.is_pointer else ctypes.c_int64 for a in module.get_function(name).arguments]
+    if not is_plain:
         passes = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(speed_level=2))
         passes.getModulePassManager().run(module, passes)
-        engine = binding.create_mcjit_compiler(module, machine)
-        engine.finalize_object()
-        arguments = [ctypes.c_int64 if a.type == INDEX else ctypes.c_void_p for a in self.function.args]
-        kernel: Any = ctypes.CFUNCTYPE(ctypes.c_int64, *arguments)(engine.get_function_address(self.function.name))
-        kernel.engine = engine  # The code lives as long as its engine.
-        return kernel  # type: ignore[no-any-return]
+    engine = binding.create_mcjit_compiler(module, machine)
+    engine.finalize_object()
+    kernel: Any = ctypes.CFUNCTYPE(ctypes.c_int64, *arguments)(engine.get_function_address(name))
+    kernel.engine = engine  # The code lives as long as its engine.
+    return kernel  # type: ignore[no-any-return]
+
+
+def _features() -> Any:
+    """The processor's instructions. The variable with which torch is held to AVX2 holds this code to it too."""
+    features = binding.get_host_cpu_features()
+    if os.environ.get("ATEN_CPU_CAPABILITY") in {"avx2", "default"}:
+        features.update({name: False for name in features if name.startswith(("avx512", "avx10", "amx"))})
+    return features
