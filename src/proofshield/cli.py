@@ -76,7 +76,7 @@ def _parser() -> argparse.ArgumentParser:
         prog="proofshield", description="Reinforcement learning that does not crash while it learns."
     )
     commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("run", help="run the workflow in this directory; further arguments go to Snakemake")
+    commands.add_parser("run", help="prove, train and plot the project in this directory, into results/")
 
     check = commands.add_parser(
         "check",

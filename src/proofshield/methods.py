@@ -172,8 +172,10 @@ METHODS = (
     ),
     _crabs(
         "crabs-paper",
-        "CRABS, as published",
-        "Learns behind a learned certificate for the actor itself.",
+        "CRABS, single policy",
+        "Learns behind a barrier for the actor itself. It has the published barrier and single policy, but not the "
+        "authors' network sizes, schedule or acceptance test.",
+        figures=("regions",),
         needs_barrier=True,
     ),
 )

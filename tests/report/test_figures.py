@@ -33,10 +33,20 @@ def make_run(task="tilt", seed=0, epochs=15):
 def test_regions_show_every_epoch_of_each_tasks_first_seed():
     figure = certified_regions([make_run(seed=3), make_run(seed=1, epochs=4), make_run("other")])
     tilt, other = (axes for axes in figure.axes if axes.get_title())
-    assert (tilt.get_title(), other.get_title()) == ("tilt, seed 1", "other, seed 0")
+    assert (tilt.get_title(), other.get_title()) == ("tilt, crabs, seed 1", "other, crabs, seed 0")
     assert len(tilt.patches) == 5
     assert tilt.get_xlabel() == "θ" and tilt.get_xlim()[0] < -1.5
     assert [is_shaded(tilt, (angle, 0)) for angle in (-1.55, -1.45, 1.45, 1.55)] == [True, False, False, True]
+
+
+def test_a_rehearsal_and_a_barrier_on_one_task_get_a_panel_each_and_one_range():
+    rehearsed, barrier = make_run(seed=21), make_run(seed=20)
+    rehearsed.outcome.traces["epochs"] = [{"certified": states, "states": [[0, 0]]} for states in ([], [[1, 5]])]
+    barrier.method = "crabs-paper"
+    dots, outlines = (axes for axes in certified_regions([rehearsed, barrier]).axes if axes.get_title())
+    assert (dots.get_title(), outlines.get_title()) == ("tilt, crabs, seed 21", "tilt, crabs-paper, seed 20")
+    assert (dots.collections[0].get_offsets().tolist(), len(outlines.patches)) == ([[1, 5]], 16)
+    assert dots.get_ylim() == outlines.get_ylim() == pytest.approx((-1.42, 5.42))
 
 
 def is_shaded(axes, point):
@@ -64,13 +74,13 @@ def test_pretraining_shows_each_seeds_count():
     assert {line.get_ydata()[-1] for line in axes.lines} == {15, 22}
 
 
-@pytest.mark.parametrize(("epochs", "panels"), [(15, 3), (10, 2), (2, 1)])
+@pytest.mark.parametrize(("epochs", "panels"), [(15, 3), (2, 2), (0, 1)])
 def test_animation_moves_and_has_a_panel_for_each_epoch_that_exists(tmp_path, monkeypatch, epochs, panels):
     monkeypatch.delenv("DISPLAY", raising=False)
     animate(make_run(epochs=epochs), tmp_path / "agent.gif")
     with Image.open(tmp_path / "agent.gif") as gif:
         assert gif.size == (280 * panels, 210)
-        assert gif.n_frames == 6
+        assert gif.n_frames == (6 if epochs else 1)
 
 
 def traced(method, seed, **changes):

@@ -108,6 +108,7 @@ def test_a_users_report_has_no_papers_and_nothing_empty_even_under_a_published_n
     ]
     assert all(any(column) for table in tables.values() for column in zip(*table.cells, strict=True))
     assert "notes" in rows(tables["runs"])[0]
+    assert rows(tables["certificates"])[0]["Certificate"] == "barrier"
 
     save_figures(study, tmp_path / "index.json")
     page = re.sub(r'src="[^"]*"', "", render_report(study, [], tmp_path / "index.json", []))

@@ -93,7 +93,7 @@ def _check_targets(targets: list[str], steps: dict[str, Step]) -> None:
 
 def _own_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="proofshield run", description=_HELP, allow_abbrev=False)
-    parser.add_argument("--configfile", "--configfiles", nargs="+", action="extend", metavar="FILE")
+    parser.add_argument("--configfile", "--configfiles", nargs="+", action="extend", metavar="FILE", help="in YAML")
     parser.add_argument("--config", "-C", nargs="*", action="extend", metavar="KEY=VALUE", help="such as preset=full")
     parser.add_argument("--directory", "-d", help="work there instead of here")
     parser.add_argument("--dry-run", action="store_true", help="list what would run")

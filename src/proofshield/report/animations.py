@@ -23,7 +23,7 @@ from proofshield.training.crashes import Counted, Counts
 from proofshield.training.environment import Env, make_env
 from proofshield.training.episodes import Traced
 
-_EPOCHS = (5, 10, 15)
+_STAGES = 3
 _SECONDS = 5.0
 _MAX_FRAMES_PER_SECOND = 20
 _EPISODE_FRAMES = 100
@@ -44,7 +44,7 @@ def animate(run: Run, path: Path, *others: Run) -> None:
 
 
 def _animate_epochs(run: Run, path: Path) -> None:
-    """The start of the evaluation episodes of epochs 5, 10 and 15, in real time. A shorter run shows its last."""
+    """The start of the evaluation episodes after each third of the epochs, in real time."""
     traces, safety, films = run.outcome.traces, SafetySettings(**run.config["safety"]), []
     paths = [epoch["states"] for epoch in traces["epochs"]] or [[traces["safety"]["start"]]]
     with observing_state(make_env(run.config, render_mode="rgb_array"), safety, run.config.get("state")) as env:
@@ -52,7 +52,7 @@ def _animate_epochs(run: Run, path: Path) -> None:
             raise ProofshieldError('to be animated, an environment must obey reset(options={"state": state})')
         rate = env.metadata.get("render_fps", _MAX_FRAMES_PER_SECOND) / traces["safety"]["hold"]
         stride = math.ceil(rate / _MAX_FRAMES_PER_SECOND)
-        for epoch in sorted({min(epoch, len(paths) - 1) for epoch in _EPOCHS}):
+        for epoch in sorted({math.ceil((len(paths) - 1) * stage / _STAGES) for stage in range(1, _STAGES + 1)}):
             caption, film = f"Epoch {epoch}: return {show(run.outcome.curve[epoch]['return'])}", []
             for state in paths[epoch][: max(1, round(_SECONDS * rate)) : stride]:
                 env.reset(options={"state": np.array(state, dtype=np.float32)})

@@ -1,6 +1,8 @@
 """The figures that only CRABS has."""
 
 import math
+from collections.abc import Iterable
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -13,10 +15,11 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Polygon
 from matplotlib.ticker import MaxNLocator
 
-from proofshield.crabs.safe_set import SafeSet
+from proofshield.crabs.safe_set import Array, SafeSet
 from proofshield.crabs.settings import SafetySettings
 from proofshield.crabs.views import planes
 from proofshield.report import style
+from proofshield.report.study import certificate_kind
 from proofshield.results.record import Run
 
 _COLUMNS = 3
@@ -25,9 +28,9 @@ _SPARE = 0.07  # Of a range, which is what shows beyond a bound.
 
 
 def certified_regions(runs: list[Run]) -> Figure | None:
-    """For each task's first seed: the certified set after each epoch, and the last evaluation episode."""
+    """For the first seed of each task and method: the certified set after each epoch, and the last evaluation."""
     views = []
-    for run, *_ in _by_task([run for run in runs if run.outcome.traces["epochs"]]):
+    for run, *_ in _grouped(filter(certificate_kind, runs), "task", "method"):
         safe_set = SafeSet(SafetySettings(**run.outcome.traces["safety"]))
         # Earlier releases traced only the first two axes.
         is_old = "outline" in run.outcome.traces["epochs"][0] and len(safe_set.safety.start) > 1
@@ -35,10 +38,13 @@ def certified_regions(runs: list[Run]) -> Figure | None:
     if not views:
         return None
     figure, panels = _panels(len(views))
-    for axes, (run, safe_set, index, plane) in zip(panels, views, strict=True):
+    corners: dict[tuple[str, tuple[int, int]], list[Array]] = {}  # The methods of a task get one range.
+    for axes, (run, _, index, plane) in zip(panels, views, strict=True):
         _draw_regions(figure, axes, run.outcome.traces["epochs"], index, list(plane))
-        _draw_safe_set(axes, safe_set, list(plane))
-        axes.set_title(f"{run.task}, seed {run.seed}")
+        axes.set_title(f"{run.task}, {run.method}, seed {run.seed}")
+        corners.setdefault((run.task, plane), []).extend(axes.dataLim.get_points().copy())
+    for axes, (run, safe_set, _, plane) in zip(panels, views, strict=True):
+        _draw_safe_set(axes, safe_set, list(plane), np.array(corners[run.task, plane]))
     handles = [
         Line2D([], [], color=style.NEUTRAL, label="last evaluation"),
         Line2D([], [], color="white", marker="o", markeredgecolor="black", label="start"),
@@ -51,7 +57,7 @@ def certified_regions(runs: list[Run]) -> Figure | None:
 
 def pretraining_violations(runs: list[Run]) -> Figure:
     """The violations that plain SAC commits on its way to a safe initial policy."""
-    tasks = _by_task(runs)
+    tasks = _grouped(runs, "task")
     figure, panels = _panels(len(tasks))
     for axes, task_runs in zip(panels, tasks, strict=True):
         for run in task_runs:
@@ -69,11 +75,12 @@ def pretraining_violations(runs: list[Run]) -> Figure:
     return figure
 
 
-def _by_task(runs: list[Run]) -> list[list[Run]]:
-    by_task: dict[str, list[Run]] = {run.task: [] for run in runs}
-    for run in sorted(runs, key=lambda run: run.seed):
-        by_task[run.task].append(run)
-    return list(by_task.values())
+def _grouped(runs: Iterable[Run], *fields: str) -> list[list[Run]]:
+    """The runs that agree in `fields`, in the order of their seeds."""
+    groups: dict[object, list[Run]] = {}
+    for run in runs:
+        groups.setdefault(attrgetter(*fields)(run), []).append(run)
+    return [sorted(group, key=attrgetter("seed")) for group in groups.values()]
 
 
 def _panels(count: int) -> tuple[Figure, list[Axes]]:
@@ -100,14 +107,14 @@ def _draw_regions(figure: Figure, axes: Axes, epochs: list[dict[str, Any]], inde
     axes.plot(*path, color=style.NEUTRAL, linewidth=1.1)
 
 
-def _draw_safe_set(axes: Axes, safe_set: SafeSet, plane: list[int]) -> None:
-    """Shade what is unsafe while the other numbers of the state are those of the start, and set the range."""
+def _draw_safe_set(axes: Axes, safe_set: SafeSet, plane: list[int], corners: Array) -> None:
+    """Shade what is unsafe while the other numbers are those of the start. The range takes in `corners`."""
     safety = safe_set.safety
     start = np.array(safety.start)
     axes.plot(*start[plane], "o", color="white", markeredgecolor="black", markersize=5)
     ranges = []
-    for axis, drawn in zip(plane, axes.dataLim.get_points().T, strict=True):
-        shown = [*drawn, *(bound for bound in (safety.low[axis], safety.high[axis]) if bound is not None)]
+    for axis, drawn in zip(plane, corners.T, strict=True):
+        shown = [end for end in (*drawn, start[axis], safety.low[axis], safety.high[axis]) if end is not None]
         spare = _SPARE * (np.ptp(shown) or 1)
         ranges.append((min(shown) - spare, max(shown) + spare))
     across, up = np.meshgrid(*(np.linspace(*ends, _GRID) for ends in ranges))

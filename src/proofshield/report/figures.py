@@ -28,9 +28,9 @@ _OF_ONE_TASK = {
 _OF_ALL_TASKS = {
     "regions": (
         certificate_figures.certified_regions,
-        "The certified set over the epochs, as an outline or a sample of its states, along each axis that safety "
-        "depends on. A trajectory may leave an outline as far as its lookahead certifies. A constraint is drawn with "
-        "the other numbers of the state at their start.",
+        "The certified set over the epochs, along each axis that safety depends on. A barrier is drawn as an outline, "
+        "which a trajectory may leave as far as its lookahead certifies. A rehearsal is drawn as a sample of its "
+        "states. A constraint is drawn with the other numbers of the state at their start.",
     ),
     "pretraining": (
         certificate_figures.pretraining_violations,

@@ -81,6 +81,13 @@ def has_certificate(run: Run) -> bool:
     return "region_growth" in run.outcome.metrics
 
 
+def certificate_kind(run: Run) -> str | None:
+    """None if the run ended before its first certificate. Only a rehearsal is traced as a sample of its states."""
+    if not (epochs := run.outcome.traces.get("epochs")):
+        return None
+    return "rehearsal" if "certified" in epochs[0] else "barrier"
+
+
 def shown_runs(runs: list[Run]) -> list[Run]:
     """A run of each method that traced its last evaluation: the first seed that crashed there, or else the first."""
 

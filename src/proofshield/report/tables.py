@@ -6,7 +6,7 @@ from statistics import fmean
 
 from proofshield.report.formats import Table, show
 from proofshield.report.papers.tables import paper_tables
-from proofshield.report.study import Study, exposure, final_return, has_certificate, initial_return
+from proofshield.report.study import Study, certificate_kind, exposure, final_return, has_certificate, initial_return
 from proofshield.results.record import Run
 from proofshield.verify.record import ProofRecord
 
@@ -70,7 +70,7 @@ def _summary(study: Study) -> Table:
     ]
     caption = "Crashes, steps and episodes are sums over the seeds, evaluation included. Returns are means."
     if study.pretraining:
-        caption += " Crashes in pretraining come on top of the others. The methods of a task share its pretraining."
+        caption += " Crashes in pretraining come on top of the others. Runs with one task and seed share a pretraining."
     return Table("Crashes and returns", caption, rows, study.warnings())
 
 
@@ -107,6 +107,7 @@ def _certificates(study: Study) -> Table:
     rows = [
         study.heading(runs)
         | {
+            "Certificate": ", ".join(dict.fromkeys(filter(None, map(certificate_kind, runs)))),
             "Violations": sum(run.outcome.crashes for run in runs),
             "Crashes in pretraining": study.pretraining_crashes(runs),
             "Final return": fmean(map(final_return, runs)),
@@ -121,7 +122,7 @@ def _certificates(study: Study) -> Table:
     ]
     caption = (
         "Growth is the certified volume over the first one. Steps outside are real steps that left the certified set. "
-        "Escapes are boundary states of the final set that leave it on the real simulator."
+        "Escapes are probed states of the final set from which the real simulator breaks the certificate's claim."
     )
     return Table("The certificates", caption, rows, study.warnings())
 
