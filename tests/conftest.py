@@ -25,6 +25,17 @@ def pytest_xdist_auto_num_workers():
     return (os.cpu_count() or 1) + 1
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """Each worker begins with an equal slice of the list. Slow tests head the slices, so that none is left for last."""
+    workers, count = getattr(config, "workerinput", {}).get("workercount", 1), len(items)
+    slow = [item for item in items if item.get_closest_marker("slow")]
+    items[:] = [item for item in items if item not in slow]
+    for worker in range(workers):
+        start = worker * count // workers
+        items[start:start] = slow[worker::workers]
+
+
 def fail_unexpected_skip(report):
     """.ci/run provides what the other tests need, so there a skip means that they silently stopped running."""
     if os.environ.get("PROOFSHIELD_STRICT_SKIPS") and report.skipped and not hasattr(report, "wasxfail"):

@@ -36,6 +36,7 @@ def submit(tmp_path):
     return project, run
 
 
+@pytest.mark.slow
 def test_the_cluster_gives_the_tables_of_a_local_run(submit, finished_tank):
     project, run = submit
     title = """Bob's "big" tank, $(touch ran) `touch ran` {x}"""
@@ -52,6 +53,7 @@ def test_the_cluster_gives_the_tables_of_a_local_run(submit, finished_tank):
     assert all(re.search(r"-t \d+ .*--mem \d+ .*--cpus-per-task=1", call) and "gpu" not in call for call in calls)
 
 
+@pytest.mark.slow
 def test_training_on_a_gpu_asks_for_one(submit):
     import torch
 

@@ -7,6 +7,8 @@ import shutil
 import signal
 import time
 
+import pytest
+
 from proofshield.results.record import Run
 from tests.workflow.project import TANK_SAC, TEST, kill, wait_for
 
@@ -31,6 +33,7 @@ def start_until_gate(tank):
     return process
 
 
+@pytest.mark.slow
 def test_twenty_kills_change_no_table(project, finished):
     shutil.rmtree(project.root / "results")
     chance, kills = random.Random(0), 0

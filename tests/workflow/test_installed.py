@@ -46,6 +46,7 @@ def test_an_installed_package_runs_anywhere(tmp_path, finished):
 
 
 @pytest.mark.skipif("PROOFSHIELD_BASE_IMAGE" not in os.environ, reason="needs podman: see .ci/podman.sh")
+@pytest.mark.slow
 def test_the_training_image_runs_the_workflow_without_root(tmp_path, finished_tank):
     wheels, work = tmp_path / "wheels", tmp_path / "work"
     pip("wheel", *CONSTRAINTS, "--wheel-dir", wheels, REPOSITORY, "hatchling")
