@@ -9,7 +9,9 @@ run: .venv/installed
 full: .venv/installed
 	$(BIN)/proofshield run --config preset=full $(ARGS)
 
+# The tests start hundreds of processes, which would each compile the package where Python may write no bytecode.
 test: .venv/installed
+	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
 
 lint: .venv/installed
