@@ -36,7 +36,7 @@ class Method:
     controller_trainer: str | None = None
     """The trainer for a task with `safety.controller`. It gets neither a prerequisite nor `arguments`."""
     needs_barrier: bool = False
-    """Whether it cannot run a task whose `safety` says more than a start and bounds."""
+    """Whether it cannot run a task whose `safety` needs a rehearsal. It takes `angles` for plain numbers."""
     variant: str | None = None
     """A `learners.protocol.Variant` that changes how the learner learns. Its fields are the task's `method_args`.
     A task that lists no `methods` runs a variant only if it has those."""
@@ -191,7 +191,7 @@ def methods_of(task: "Task") -> dict[str, Method]:
     for method in METHODS:
         if method is SHIELDED:
             found |= {name: _shielded(name) for name in task.shields}
-        elif method.needs_barrier and safety and safety.needs_rehearsal:
+        elif method.needs_barrier and safety and safety.model_copy(update={"angles": []}).needs_rehearsal:
             continue
         elif all(getattr(task, section) is not None for section in method.sections):
             found.setdefault(method.name, method.starting_from(safety.controller if safety else None))

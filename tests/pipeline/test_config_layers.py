@@ -23,7 +23,11 @@ def write(name, content):
 
 @pytest.mark.parametrize("preset", ["default", "full", "test"])
 def test_presets_load(preset):
-    assert ("tilt", "crabs", 0) in load_config([], [f"preset={preset}"]).runs()
+    assert ("tilt", "crabs") in {run[:2] for run in load_config([], [f"preset={preset}"]).runs()}
+
+
+def test_an_angle_leaves_the_papers_form_on_offer():
+    assert ("tilt", "crabs-paper", 0) in load_config([], ["tasks={tilt: {safety: {angles: 0}}}"]).runs()
 
 
 @pytest.mark.parametrize("content", [FILE, "\ufeff" + FILE, FILE.replace("\n", "\r\n"), "---\n" + FILE.rstrip()])
