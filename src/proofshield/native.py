@@ -5,12 +5,15 @@ from __future__ import annotations
 import ctypes
 import operator
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from functools import partialmethod, reduce
+from functools import partial, partialmethod, reduce
 from typing import Any
 
+import llvmlite
 from llvmlite import binding, ir
+
+from proofshield.cache import Kept
 
 REAL, INDEX, FLAG, BYTE = ir.DoubleType(), ir.IntType(64), ir.IntType(1), ir.IntType(8)
 REALS, BYTES = REAL.as_pointer(), BYTE.as_pointer()
@@ -179,8 +182,9 @@ class Code:
     def call_kernel(self, kernel: Kernel, *arguments: Value) -> Value:
         """Call code that is compiled already. It must outlive this code."""
         signature = ir.FunctionType(INDEX, [argument.raw.type for argument in arguments])
-        address = ctypes.cast(kernel, ctypes.c_void_p).value  # type: ignore[arg-type]
-        function = self.builder.inttoptr(INDEX(address), signature.as_pointer())
+        name = f"kernel_{kernel.key}"  # type: ignore[attr-defined]  # Its address differs from process to process.
+        binding.add_symbol(name, ctypes.cast(kernel, ctypes.c_void_p).value)  # type: ignore[arg-type]
+        function = self.module.globals.get(name) or ir.Function(self.module, signature, name)
         return Value(self, self.builder.call(function, [argument.raw for argument in arguments]))
 
     def when(self, condition: Value) -> AbstractContextManager[Any]:
@@ -213,33 +217,55 @@ class Code:
 
 def has_avx512() -> bool:
     """Whether compiled code may use it."""
-    return bool(_features().get("avx512f"))
+    return "+avx512f" in _features().split(",")
 
 
 def compile_function(text: str, name: str, is_plain: bool = False) -> Kernel:
-    """Make a function of an LLVM module callable. `is_plain` code has nothing to gain from the slow optimiser."""
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
-    machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
-        cpu=binding.get_host_cpu_name(), features=_features().flatten(), opt=1 if is_plain else 2, jit=True
-    )
+    """Make a function of an LLVM module callable.
+
+    The machine code is kept on disk under all that it is made from: the text, the processor and LLVM's version.
+    Code that `is_plain` serves once, so it is neither optimised nor kept.
+    """
     module = binding.parse_assembly(text)
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
-    module.verify()
     arguments = [ctypes.c_void_p if a.type.is_pointer else ctypes.c_int64 for a in module.get_function(name).arguments]
-    if not is_plain:
-        passes = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(speed_level=2))
-        passes.getModulePassManager().run(module, passes)
-    engine = binding.create_mcjit_compiler(module, machine)
-    engine.finalize_object()
-    kernel: Any = ctypes.CFUNCTYPE(ctypes.c_int64, *arguments)(engine.get_function_address(name))
-    kernel.engine = engine  # The code lives as long as its engine.
+    compiler = llvmlite.__version__, binding.llvm_version_info, binding.get_process_triple()
+    kept = Kept("kernels", f"{compiler} {binding.get_host_cpu_name()} {_features()} {text}")
+    make = partial(_machine_code, module, is_plain)
+    kernel = _load(make() if is_plain else kept.read_or_make(make), name, arguments)
+    kernel.key = kept.key
     return kernel  # type: ignore[no-any-return]
 
 
-def _features() -> Any:
+def _machine_code(module: Any, is_plain: bool) -> bytes:
+    machine = _machine(1 if is_plain else 2)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    if not is_plain:
+        passes = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(speed_level=2))
+        passes.getModulePassManager().run(module, passes)
+    return machine.emit_object(module)  # type: ignore[no-any-return]
+
+
+def _load(machine_code: bytes, name: str, arguments: Sequence[Any]) -> Any:
+    engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _machine(0))
+    engine.add_object_file(binding.ObjectFileRef.from_data(machine_code))
+    engine.finalize_object()
+    kernel: Any = ctypes.CFUNCTYPE(ctypes.c_int64, *arguments)(engine.get_function_address(name))
+    kernel.engine = engine  # The code lives as long as its engine.
+    return kernel
+
+
+def _machine(level: int) -> Any:
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    return binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
+        cpu=binding.get_host_cpu_name(), features=_features(), opt=level, jit=True
+    )
+
+
+def _features() -> str:
     """The processor's instructions. The variable with which torch is held to AVX2 holds this code to it too."""
     features = binding.get_host_cpu_features()
     if os.environ.get("ATEN_CPU_CAPABILITY") in {"avx2", "default"}:
         features.update({name: False for name in features if name.startswith(("avx512", "avx10", "amx"))})
-    return features
+    return features.flatten()  # type: ignore[no-any-return]

@@ -5,10 +5,12 @@ from proofshield.learners.sac.networks import Networks, Pass
 from proofshield.native import has_avx512
 
 
-@pytest.fixture(autouse=True, params=["", "avx2"])
+@pytest.fixture(autouse=True, params=["native", "avx2"])
 def instructions(request, monkeypatch):
-    monkeypatch.setenv("ATEN_CPU_CAPABILITY", request.param)
-    assert not (request.param and has_avx512())
+    if request.param == "avx2":
+        torch.backends.cpu.get_cpu_capability()  # Torch reads the variable once, and must not see it.
+        monkeypatch.setenv("ATEN_CPU_CAPABILITY", "avx2")
+        assert not has_avx512()
 
 
 @pytest.mark.parametrize(

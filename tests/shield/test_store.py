@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from proofshield import ProofError, Shield, ShieldError
+from proofshield import ProofError, Shield, ShieldError, native
+from proofshield.native import INDEX, Code
 from proofshield.shield.errors import ShieldWarning
 from proofshield.shield.store import seal, unseal, write_monitor
 from proofshield.verify.panel import Panel
@@ -125,12 +126,28 @@ def test_a_proof_is_reused_only_for_the_same_text_and_only_if_it_is_whole(model,
     checks, check = [], Panel.check
     monkeypatch.setattr(Panel, "check", lambda panel, entry: checks.append(entry) or check(panel, entry))
     assert Shield.from_model(model, CACC).theorem == Shield.from_model(model, CACC).theorem and len(checks) == 1
-    (kept,) = (tmp_path / "cache").rglob("*.json")
+    (kept,) = (tmp_path / "cache").glob("proofshield/proofs/*")
     kept.write_text(kept.read_text().replace("A>0", "A>1"))
     assert "A>0" in Shield.from_model(model, CACC).theorem.loop_invariant and len(checks) == 2
     model.write_text(model.read_text().replace("{ u:=A; }", "{ u:=0; }"))
     with pytest.raises(ProofError):
         Shield.from_model(model, CACC)
+
+
+def test_machine_code_is_reused_only_for_the_same_instructions_and_only_if_it_is_whole(tmp_path, monkeypatch):
+    def tripled_plus(offset):
+        code = Code.new(INDEX)
+        code.give(code.arguments[0] * 3 + offset)
+        return code.compile()(5)
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    made, make = [], native._machine_code
+    monkeypatch.setattr(native, "_machine_code", lambda *arguments: made.append(1) or make(*arguments))
+    assert (tripled_plus(1), tripled_plus(1), tripled_plus(2), len(made)) == (16, 16, 17, 2)
+    first, second = tmp_path.glob("proofshield/kernels/*")
+    first.write_bytes(second.read_bytes())
+    second.write_bytes(second.read_bytes()[:-9])
+    assert (tripled_plus(1), tripled_plus(2), len(made)) == (16, 17, 4)
 
 
 def test_a_shield_of_format_1_is_checked_for_what_was_then_overlooked():

@@ -1,6 +1,7 @@
 """Reading KeYmaera X archives. Only `ParseError` escapes from here."""
 
 import re
+from functools import lru_cache
 from pathlib import Path
 
 from proofshield.dl import upgrade
@@ -42,6 +43,7 @@ def parse_archive(content: str | bytes, path: str = "<text>") -> list[Entry]:
     return [entry for entry in found if isinstance(entry, Entry)]
 
 
+@lru_cache(maxsize=32)
 def parse_entry(content: str | bytes, name: str | None = None, path: str = "<text>") -> Entry:
     """The one entry called `name`, or the archive's only one. No other entry is parsed."""
     archive = _Archive(content, path)

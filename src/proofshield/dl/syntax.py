@@ -262,16 +262,19 @@ class Entry:
 
 TRUE, FALSE = Truth(True), Truth(False)
 NEGATED = {"=": "!=", "!=": "=", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
+_NAMED = Var, Assign, AssignAny, Equation, Forall, Exists
 N = TypeVar("N", bound=Node)
 
 
-def children(node: Node) -> Iterator[Node]:
+def children(node: Node) -> list[Node]:
     """The nodes directly below `node`, annotations included."""
+    found: list[Node] = []
     for value in vars(node).values():
         if isinstance(value, Node):
-            yield value
+            found.append(value)
         elif type(value) is tuple:
-            yield from value
+            found += value
+    return found
 
 
 def walk(node: Node) -> Iterator[Node]:
@@ -279,7 +282,7 @@ def walk(node: Node) -> Iterator[Node]:
     pending = [node]
     while pending:
         yield (node := pending.pop())
-        pending.extend(reversed(list(children(node))))
+        pending += children(node)[::-1]
 
 
 def map_children(node: N, change: Callable[[Any], Node]) -> N:
@@ -295,7 +298,7 @@ def map_children(node: N, change: Callable[[Any], Node]) -> N:
 
 def names(node: Node) -> set[str]:
     """Every variable and constant that occurs in `node`, free or bound."""
-    return {n.name for n in walk(node) if isinstance(n, Var | Assign | AssignAny | Equation | Forall | Exists)}
+    return {n.name for n in walk(node) if isinstance(n, _NAMED)}
 
 
 def written(program: Program) -> set[str]:

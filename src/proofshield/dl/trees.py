@@ -1,11 +1,16 @@
 """From text to parse trees."""
 
 import re
+import sys
 from functools import cache
+from io import BytesIO
+from pathlib import Path
 from typing import Any, NamedTuple
 
+import lark
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 
+from proofshield.cache import Kept
 from proofshield.dl.errors import MAX_DEPTH, MAX_NODES, BlankError, ParseError
 from proofshield.dl.sections import Section
 from proofshield.dl.syntax import Position
@@ -86,8 +91,17 @@ def parse(section: Section, rule: str) -> Parsed:
 
 @cache
 def _grammar() -> Lark:
+    """Building the parser's tables takes longer than reading most models, so they are kept."""
     rules = ["preamble", "entry", "unnamed", "expression", "program"]
-    return Lark.open("grammar.lark", rel_to=__file__, parser="lalr", start=rules, propagate_positions=True)
+    options = {"parser": "lalr", "start": rules, "propagate_positions": True}
+    grammar = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
+
+    def build() -> bytes:
+        Lark(grammar, **options).save(tables := BytesIO())
+        return tables.getvalue()
+
+    kept = Kept("grammars", f"{sys.version} {lark.__version__} {options} {grammar}")
+    return Lark.load(BytesIO(kept.read_or_make(build)))
 
 
 def _expected(terminals: set[str], rule: str) -> str:

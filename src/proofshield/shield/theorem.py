@@ -63,7 +63,7 @@ class Theorem:
         content = read_bytes(model)
         if hashlib.sha256(content).hexdigest() != proof.model_sha256:
             raise ProofError(f"{model} is not the text that was proved: prove it again")
-        entry = _entry(content, proof.entry, str(model))
+        entry = parse_entry(content, proof.entry, str(model))
         unproved_monitor(entry, roles)
         with _refusing(entry), one_checker():
             proof = _with_invariants(proof, entry)
@@ -123,7 +123,7 @@ class Theorem:
                 name: tuple(v) if isinstance(v, list) else v for name, v in header["findings"].items()
             }
             return replace(theorem, **found)
-        problem = _entry(model, theorem.entry, path).problem
+        problem = parse_entry(model, theorem.entry, path).problem
         if any(isinstance(node, s.Loop) and node.invariants[1:] for node in s.walk(problem)):
             theorem = replace(theorem, loop_invariant=verdict_on(problem).loop_invariant)
         return replace(theorem, caveats=_assumptions(theorem.monitor, may_refuse=False))
@@ -229,7 +229,7 @@ def _assumptions(monitor: Monitor, may_refuse: bool) -> tuple[str, ...]:
 
 @lru_cache(maxsize=32)
 def _monitor(theorem: Theorem) -> Monitor:
-    entry = _entry(theorem.model, theorem.entry, theorem.path)
+    entry = parse_entry(theorem.model, theorem.entry, theorem.path)
     invariants = dict(zip(odes_of(entry.problem), theorem.invariants, strict=True))
     with _refusing(entry):
         claim = claim_of(entry, parse_formula(theorem.assumption or "true"))
@@ -246,11 +246,6 @@ def _monitor(theorem: Theorem) -> Monitor:
             theorem.for_each,
             theorem.hidden,
         )
-
-
-@lru_cache(maxsize=32)
-def _entry(model: bytes, name: str, path: str) -> s.Entry:
-    return parse_entry(model, name, path)
 
 
 def _by_ode(entry: s.Entry, invariants: Mapping[str, Sequence[str]]) -> tuple[tuple[str, ...], ...]:

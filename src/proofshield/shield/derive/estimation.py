@@ -7,6 +7,7 @@ from proofshield.dl import syntax as s
 from proofshield.dl.polynomial import ZERO, Polynomial
 from proofshield.shield.derive.formulas import (
     after,
+    as_line,
     cancelled,
     gap,
     is_after,
@@ -16,6 +17,7 @@ from proofshield.shield.derive.formulas import (
     stop_in,
     symbols,
     variable,
+    variables_in,
 )
 from proofshield.shield.derive.monitor import Monitor
 from proofshield.shield.derive.updates import Update
@@ -45,8 +47,8 @@ def measurements(monitor: Monitor, given: Collection[str], noisy: Collection[str
     for condition, comparison in _facts(monitor):
         for sign in {"<": [1], ">": [-1], "=": [1, -1], "!": []}[comparison.op[0]]:
             excess = gap(comparison) * Polynomial.number(sign)
-            slopes = {name: _slope(excess, name) for name in sorted(s.names(comparison))}
-            constant_gains = {name: slope for name, slope in slopes.items() if slope and s.names(slope) <= steady}
+            slopes = {name: line[0].term() for name in sorted(s.names(comparison)) if (line := as_line(excess, name))}
+            constant_gains = {name: slope for name, slope in slopes.items() if s.names(slope) <= steady}
             gains = tuple(
                 Gain(name, constant_gains.get(name, ZERO), constant_gains[after(name)])
                 for name in sorted(noisy)
@@ -54,7 +56,7 @@ def measurements(monitor: Monitor, given: Collection[str], noisy: Collection[str
             )
             for constant in monitor.unknown_constants:
                 factor = slopes.get(constant)
-                if gains and factor and set(map(variable, s.names(factor))).isdisjoint({*noisy, *monitor.hidden}):
+                if gains and factor and variables_in(factor).isdisjoint({*noisy, *monitor.hidden}):
                     term = (Polynomial.of(factor) * Polynomial.of(s.Var(constant)) - excess).term()
                     yield Measurement(condition, constant, factor, term, gains)
 
@@ -70,7 +72,7 @@ def learn_from_constants(monitor: Monitor, inexact: Collection[str]) -> tuple[s.
     for condition, fact in _facts(monitor):
         match fact:
             case s.Compare("=", s.Var(name), term) if name in read and is_after(name) and variable(name) in inexact:
-                unknown = set(map(variable, s.names(term))) & {*monitor.hidden} - {*monitor.unknown_constants}
+                unknown = variables_in(term) & {*monitor.hidden} - {*monitor.unknown_constants}
                 if not unknown and s.names(term).isdisjoint(map(after, monitor.parameters)):
                     conditions, solutions = [*conditions, condition], {name: term} | solutions
     if symbols(solutions.values()).isdisjoint(monitor.unknown_constants):
@@ -101,11 +103,5 @@ def _facts(monitor: Monitor) -> Iterator[tuple[s.Formula, s.Compare]]:
                 break
             moving.append(s.Compare(">", s.Var(after(speed)), ZERO))
             comparison = replaced(comparison, stop, stop.args[0])
-        if not stop and set(map(variable, s.names(comparison))).isdisjoint(monitor.for_each):
+        if not stop and variables_in(comparison).isdisjoint(monitor.for_each):
             yield s.conjoin(moving), comparison
-
-
-def _slope(polynomial: Polynomial, name: str) -> s.Term | None:
-    """None unless the polynomial is a linear function of the variable."""
-    (slope,), rest = polynomial.divide([Polynomial.of(s.Var(name))])
-    return slope.term() if slope and name not in symbols([slope.term(), rest.term()]) else None

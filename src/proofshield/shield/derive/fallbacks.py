@@ -8,7 +8,7 @@ from proofshield.dl import syntax as s
 from proofshield.dl.binding import rename
 from proofshield.dl.printer import show
 from proofshield.shield.derive.formulas import pieces, symbols, variable
-from proofshield.shield.derive.lemmas import can_run, is_proved, is_readily_proved, proof_of, recalling, remembering
+from proofshield.shield.derive.lemmas import can_run, is_proved, is_readily_proved, proof_of, with_old_actions
 from proofshield.shield.derive.monitor import Monitor
 from proofshield.shield.derive.parts import choice, sequence
 from proofshield.shield.errors import OutsideContract
@@ -48,8 +48,7 @@ def find_fallback(
 
 
 def _is_always_allowed(fallback: s.Program, monitor: Monitor) -> bool:
-    steps = sequence([*map(remembering, monitor.actions), fallback])
-    allowed = s.Box(steps, recalling(monitor.actions, s.conjoin(monitor.guard)))
+    allowed = s.Box(*with_old_actions(monitor.actions, fallback, s.conjoin(monitor.guard)))
     return is_proved(monitor.parts.always(s.And((s.Diamond(fallback, s.TRUE), allowed))))
 
 

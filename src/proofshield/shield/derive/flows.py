@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from proofshield.dl import syntax as s
 from proofshield.dl.polynomial import ZERO
 from proofshield.dl.printer import show
-from proofshield.shield.derive.formulas import symbols
+from proofshield.shield.derive.formulas import symbols, without_parts
 
 UNKNOWN = s.Function("unknown", ())
 """Stands for a value that cannot be observed. What depends on it is not checked."""
@@ -114,6 +114,4 @@ def independent_systems(rates: Mapping[str, s.Term], names: Iterable[str]) -> li
 
 
 def without_flows(node: s.N) -> s.N:
-    if isinstance(node, Flow):
-        return s.TRUE  # type: ignore[return-value]
-    return s.map_children(node, without_flows) if isinstance(node, s.And | s.Or) else node
+    return without_parts(node, lambda part: isinstance(part, Flow))

@@ -37,6 +37,11 @@ def symbols(nodes: Iterable[s.Node]) -> set[str]:
     return {name for node in nodes for name in s.names(node)}
 
 
+def variables_in(node: s.Node) -> set[str]:
+    """The model's names for the symbols in `node`."""
+    return set(map(variable, s.names(node)))
+
+
 def has_old(node: s.Node) -> bool:
     return any(isinstance(part, s.Call) and part.name == "old" for part in s.walk(node))
 
@@ -75,6 +80,14 @@ def _without_abs(comparison: s.Compare) -> s.Formula:
     return comparison
 
 
+def without_parts(node: s.N, is_dropped: Callable[[s.Node], bool]) -> s.N:
+    """With `true` for these operands of its conjunctions and disjunctions."""
+    if is_dropped(node):
+        return s.TRUE  # type: ignore[return-value]
+    is_compound = isinstance(node, s.And | s.Or)
+    return s.map_children(node, lambda part: without_parts(part, is_dropped)) if is_compound else node
+
+
 def without_items(formula: s.Formula, items: Collection[str]) -> s.Formula:
     """What is left of `formula` with no obstacle: `min` and `max` pass over it, and its comparisons are met."""
 
@@ -84,13 +97,9 @@ def without_items(formula: s.Formula, items: Collection[str]) -> s.Formula:
             return left[0] if len(left) == 1 else node  # type: ignore[return-value]
         return node
 
-    def without_flows(node: s.Formula) -> s.Formula:
-        if isinstance(node, s.Predicate) and not s.names(node).isdisjoint(items):
-            return s.TRUE
-        return s.map_children(node, without_flows) if isinstance(node, s.And | s.Or) else node
-
+    others = without_parts(formula, lambda part: isinstance(part, s.Predicate) and not s.names(part).isdisjoint(items))
     return map_comparisons(
-        without_flows(formula), lambda each: rest if s.names(rest := passed_over(each)).isdisjoint(items) else s.TRUE
+        others, lambda each: rest if s.names(rest := passed_over(each)).isdisjoint(items) else s.TRUE
     )
 
 
@@ -121,11 +130,17 @@ def cancelled(polynomial: Polynomial) -> Polynomial:
     return polynomial.divide(ones)[1]
 
 
+def as_line(polynomial: Polynomial, name: str) -> tuple[Polynomial, Polynomial] | None:
+    """The slope and the intercept, if `polynomial` is a linear function of a variable."""
+    (slope,), rest = polynomial.divide([Polynomial.of(s.Var(name))])
+    return (slope, rest) if slope and name not in symbols([slope.term(), rest.term()]) else None
+
+
 def linear_zero(polynomial: Polynomial, name: str) -> tuple[s.Term, s.Term] | None:
     """If `polynomial` is a linear function of a variable, a multiple of its slope, and where it is 0 unless that is."""
-    (slope,), rest = polynomial.divide([Polynomial.of(s.Var(name))])
-    if not slope or name in symbols([slope.term(), rest.term()]):
+    if not (line := as_line(polynomial, name)):
         return None
+    slope, rest = line
     scale = Polynomial.number(1 / slope.terms[min(slope.terms)])
     divisor = (slope * scale).term()
     return divisor, Polynomial.of(s.Arith("/", (-rest * scale).term(), divisor)).term()

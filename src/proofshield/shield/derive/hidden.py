@@ -17,6 +17,7 @@ from proofshield.shield.derive.formulas import (
     stop_in,
     symbols,
     variable,
+    variables_in,
     without_items,
 )
 from proofshield.shield.derive.monitor import Condition, Monitor
@@ -87,7 +88,7 @@ def explained(conditions: Sequence[Condition], monitor: Monitor) -> list[Conditi
 
     Those that tell of a hidden constant with no regard to an obstacle also stand alone.
     """
-    alone = [each for each in conditions if set(map(variable, s.names(each.formula))).isdisjoint(monitor.for_each)]
+    alone = [each for each in conditions if variables_in(each.formula).isdisjoint(monitor.for_each)]
     groups = [each for each in _joined(alone, monitor.hidden) if s.names(each.formula) & {*monitor.unknown_constants}]
     found = _joined(conditions, monitor.hidden)
     plain = [each for each in found if not isinstance(each.formula, Explained)]

@@ -10,6 +10,7 @@ from itertools import takewhile
 
 from proofshield.dl import syntax as s
 from proofshield.dl.binding import rename
+from proofshield.dl.printer import show
 from proofshield.shield.derive.formulas import before, ghost, without_old
 from proofshield.shield.derive.monitor import Monitor
 from proofshield.shield.derive.obstacles import alone
@@ -70,35 +71,45 @@ def is_readily_proved(lemma: s.Formula) -> bool:
     return verdict.status == "proved"
 
 
-def choosing(actions: Iterable[str], condition: s.Formula) -> s.Program:
+def choosing(actions: Sequence[str], condition: s.Formula) -> s.Program:
     """The program that picks any action that meets a condition of the guard's kind."""
-    steps = [step for name in actions for step in (remembering(name), s.AssignAny(name))]
-    return s.Sequence((*steps, s.Test(recalling(actions, condition))))
+    picking, outcome = with_old_actions(actions, sequence(list(map(s.AssignAny, actions))), condition)
+    return sequence([picking, s.Test(outcome)])
 
 
-def remembering(action: str) -> s.Program:
-    return s.Assign(ghost(action, "old"), s.Var(action))
-
-
-def recalling(actions: Iterable[str], condition: s.Formula) -> s.Formula:
-    """A condition of the guard's kind, for use after `remembering` the actions."""
-    return rename(condition, {before(name): ghost(name, "old") for name in actions})
+def with_old_actions(actions: Sequence[str], program: s.Program, condition: s.Formula) -> tuple[s.Program, s.Formula]:
+    """`program` after copying the actions, and a condition of the guard's kind that reads `old` from the copies."""
+    copying = [s.Assign(ghost(name, "old"), s.Var(name)) for name in actions]
+    return sequence([*copying, program]), rename(condition, {before(name): ghost(name, "old") for name in actions})
 
 
 def confirm_reshaping(parts: Parts, hints: Iterable[s.Hint]) -> None:
     """Raise unless the parts of a loop that had to be taken apart are safe by themselves, and leave the plant a run."""
     for ctrl, plant in parts.branches:
         if not can_run(parts, ctrl, plant):
-            raise OutsideContract(
-                "a test in it may fail after the agent has acted, and the model does not say what happens then. "
-                "Test the action where it is chosen, or name in actions all that the test is about",
-                parts.claim.loop,
-            )
+            raise OutsideContract(_why_it_may_not_run(parts, _opening(plant)), parts.claim.loop)
     if parts.branches and not is_proved(parts.with_step(choice(list(map(sequence, parts.branches)))), hints):
         raise OutsideContract(
             "the checker could not prove the theorem with the loop's tests shared out between the agent and the world",
             parts.claim.loop,
         )
+
+
+def _why_it_may_not_run(parts: Parts, opening: s.Program) -> str:
+    chosen = {node.name for node in s.walk(opening) if isinstance(node, s.AssignAny)}
+    for test in (node for node in s.walk(opening) if isinstance(node, s.Test)):
+        names = s.names(test)
+        read, unread = (", ".join(sorted(names.intersection(each))) for each in (parts.readings, chosen))
+        if read and unread and names.isdisjoint(parts.actions):
+            return (
+                f"`{show(test)}` is about both {read}, which the agent reads, and {unread}, which it does not. So the "
+                f"world chooses {unread} after the agent has acted, and a test may fail then. If this is a sensor, "
+                "give each axis a test of its own, or name in hidden what nobody measures in this test"
+            )
+    return (
+        "a test in it may fail after the agent has acted, and the model does not say what happens then. "
+        "Test the action where it is chosen, or name in actions all that the test is about"
+    )
 
 
 def can_run(parts: Parts, ctrl: s.Program, plant: s.Program) -> bool:

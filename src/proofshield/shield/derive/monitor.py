@@ -21,6 +21,7 @@ from proofshield.shield.derive.formulas import (
     pieces,
     symbols,
     variable,
+    variables_in,
     without_old,
 )
 from proofshield.shield.derive.look_ahead import look_ahead
@@ -111,7 +112,7 @@ class Monitor:
     def bounds(self, symbol: str) -> tuple[list[s.Term], list[s.Term]]:
         """The lower and the upper bounds that `plant` sets for a value after the step, in terms of those before."""
         parts = (piece for source, formula, _ in self.step if source == "plant" for piece in pieces(formula))
-        parts = (part for part in parts if {*map(variable, s.names(part))}.isdisjoint(self.hidden + self.for_each))
+        parts = (part for part in parts if variables_in(part).isdisjoint(self.hidden + self.for_each))
         ordered = [
             (part.left, part.right) if part.op[0] == "<" else (part.right, part.left)
             for part in parts

@@ -7,7 +7,7 @@ comes.
 from collections.abc import Collection
 
 from proofshield.dl import syntax as s
-from proofshield.shield.derive.formulas import variable
+from proofshield.shield.derive.formulas import variables_in
 from proofshield.shield.derive.hidden import hidden_in
 from proofshield.shield.derive.monitor import Condition, Monitor
 
@@ -18,7 +18,7 @@ def resemblance(monitor: Monitor, inexact: Collection[str]) -> list[Condition]:
         each
         for each in monitor.step
         if each.source == "plant" and isinstance(each.formula, s.Compare) and each.formula.op == "="
-        if not set(map(variable, s.names(each.formula))).isdisjoint(monitor.for_each)
+        if not variables_in(each.formula).isdisjoint(monitor.for_each)
     ]
     is_telling = len(equations) > len(hidden_in((each.formula for each in equations), monitor.hidden))
     return equations if is_telling and {*inexact}.isdisjoint(monitor.for_each) else [Condition("plant", s.FALSE)]
