@@ -125,6 +125,13 @@ def test_a_model_is_refused_if_the_plant_could_have_no_run_after_an_allowed_acti
         built(text_of(body, variables=MORE))
 
 
+def test_a_sensor_whose_second_axis_nothing_reads_is_told_what_to_change():
+    body = "mx:=*; my:=*; ?(mx-x)^2+(my-y)^2<=1; {a:=0; ++ ?mx<=8; a:=1;} t:=0; {x'=a, y'=1, t'=1 & t<=1}"
+    text = text_of(body, "x<=10", "x<=10", "x<=10", "x, y, mx, my, a, t")
+    with pytest.raises(ShieldError, match=r"both mx, which the agent reads, and my, which it does not.*name in hidden"):
+        built(text)
+
+
 def test_a_fallback_is_refused_if_it_is_safe_only_since_the_plant_has_no_run_after_it():
     body = f"{{a:=-B; ++ ?{ROOM}; a:=A;}} got:=*; ?(-B<=got & got<=A & got=a); {DRIVE_AS_ANSWERED}"
     with pytest.raises(ShieldError, match="fallback"):

@@ -90,5 +90,5 @@ def test_a_learner_that_does_not_suit_the_actions_names_one_that_does(tmp_path, 
 
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr("proofshield.learners.sb3.settings.find_spec", lambda name: None)
-    with pytest.raises(ProofshieldError, match=r"proofshield\[sb3\]"):
+    with pytest.raises(ProofshieldError, match="pip install stable-baselines3"):
         train("dock", "sac", directory=tmp_path, ljsl={"learner": "ppo"})

@@ -77,12 +77,14 @@ class Sum:
         self.term = math.nextafter(self.term + (term - width * sensor.spread), math.inf)
         self.least_factor = math.nextafter(self.least_factor + least, -math.inf)
         self.most_factor = math.nextafter(self.most_factor + most, math.inf)
-        self.last = [cells[slot] for _, slot in sensor.links]
+        self.last = [cells[slot] for _, slot in sensor.links] if sensor.links else []
 
-    def limits(self, sensor: Sensor, budget: Budget) -> tuple[float, float] | None:
-        """Between which the constant lies, if it is time to use the sum again."""
-        if self.count < self.used_at * _GROWTH or not self.least_factor * self.most_factor > 0:
-            return None
+    def is_due(self) -> bool:
+        """Whether it is time to use the sum again."""
+        return self.count >= self.used_at * _GROWTH and self.least_factor * self.most_factor > 0
+
+    def limits(self, sensor: Sensor, budget: Budget) -> tuple[float, float]:
+        """Between which the constant lies. The sum must be due."""
         self.used_at, error = self.count, budget.width * sensor.at_ends
         if sensor.deviation:
             error += budget.spend_on_a_mean() * sensor.deviation * math.sqrt(self.count)

@@ -120,7 +120,8 @@ class Shield:
     @property
     def parameters(self) -> dict[str, float]:
         """The learned parameters. Each has moved only as far as the readings prove, whatever their errors were."""
-        return dict(zip(self._engine.layout.monitor.parameters, self._learned.tolist(), strict=True))
+        names = self._engine.layout.monitor.parameters
+        return dict(zip(names, self._learned.tolist())) if names else {}  # noqa: B905 (strict triples the cost)
 
     @property
     def constants(self) -> dict[str, float]:

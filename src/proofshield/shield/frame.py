@@ -187,13 +187,13 @@ class Frame:
             if noise.alarm.rings(needed_outliers, _total(self._noisy_in_step, items)):
                 remark = f". Too many steps need a reading that is more than {OUTLIER:g} standard deviations off"
                 return ModelViolation("noise", "that it is at most as declared", self.layout.noise, remark)
-        noise.notice_replay([cells[slot] for sensor in self._sensors for slot in sensor.readings])
-        findings = (self.memory.average(noise, sensor, cells) for sensor in self._sensors)
-        return next(filter(None, findings), None)
+        noise.notice_replay(self._sensors, cells)
+        return self.memory.average(noise, self._sensors, cells)
 
     def _try(self, kernel: Kernel, items: Doubles, values: Doubles | None = None) -> int:
         self._scratch[:] = self.memory.values if values is None else values
-        return kernel(self._scratch_values, self._numbers, *as_arguments(items))
+        arguments = self._tracker.arguments if items is self._tracker.items else as_arguments(items)
+        return kernel(self._scratch_values, self._numbers, *arguments)
 
     def _violation(
         self, kernel: Kernel, conditions: Sequence[Condition], number: int, findings: Findings

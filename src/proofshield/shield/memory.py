@@ -27,11 +27,11 @@ class Noise:
     """The noisy readings in the first steps of this episode."""
     openings: list[list[list[float]]] = field(default_factory=list)
 
-    def notice_replay(self, readings: list[float]) -> None:
+    def notice_replay(self, sensors: Sequence[Sensor], cells: Sequence[float]) -> None:
         """A simulator that is reset with the same seed repeats its noise, which would not average out."""
-        if not readings or len(self.opening) == _OPENING:
+        if not sensors or len(self.opening) == _OPENING:
             return
-        self.opening.append(readings)
+        self.opening.append([cells[slot] for sensor in sensors for slot in sensor.readings])
         if self.opening in self.openings:
             self.sums.clear()
         elif len(self.opening) == _OPENING and len(self.openings) < _OPENINGS_KEPT:
@@ -43,6 +43,7 @@ class Memory:
         self._layout, self._given, self._width = layout, given, layout.values[WIDTH]
         self.values = np.zeros(self._width + 1)
         """As the kernels take them."""
+        self._cells: Any = self.values.data  # The same memory, quicker for single numbers.
         self.values[: len(given)] = list(given.values())
         for name in layout.intervals:
             self.interval(name)[:] = given.get(name, UNKNOWN_RANGE)
@@ -54,7 +55,7 @@ class Memory:
 
     @property
     def width(self) -> float:
-        return float(self.values[self._width])
+        return self._cells[self._width]  # type: ignore[no-any-return]
 
     def interval(self, name: str) -> Any:
         """The two ends between which a learned parameter or a hidden constant lies."""
@@ -71,27 +72,31 @@ class Memory:
 
     def count_readings(self, count: int) -> None:
         if self.noise:
-            self.values[self._width] = self.noise.budget.spend_on_readings(count)
+            self._cells[self._width] = self.noise.budget.spend_on_readings(count)
 
     def sensors(self, layout: Layout) -> list[Sensor]:
         return list(filter(None, (Sensor.of(each, layout, self._given) for each in layout.measurements)))
 
-    def average(self, noise: Noise, sensor: Sensor, cells: Sequence[float]) -> ModelViolation | None:
-        """Add a step to the sensor's sum, and now and then use that."""
-        total = noise.sums.pop(sensor.text, None)
-        if not math.isfinite(cells[sensor.slot]):
-            return None
-        if total is None or total.last != [cells[slot] for slot, _ in sensor.links]:
-            total = Sum()
-        total.add(sensor, cells, self.width)
-        if limits := total.limits(sensor, noise.budget):
-            name, (low, high) = sensor.constant, self.interval(sensor.constant).tolist()
-            if limits[0] > high or limits[1] < low:
-                remark = f". The last {total.count} steps put it between {limits[0]:.7g} and {limits[1]:.7g}"
-                known = {f"least {name}": low, f"greatest {name}": high}
-                return ModelViolation("plant", f"that {name} is constant", known, remark)
-            self.interval(name)[:] = max(low, limits[0]), min(high, limits[1])
-        noise.sums[sensor.text] = total
+    def average(self, noise: Noise, sensors: Sequence[Sensor], cells: Sequence[float]) -> ModelViolation | None:
+        """Add a step to each sensor's sum, and now and then use that."""
+        sums, width = noise.sums, self.width
+        for sensor in sensors:
+            total = sums.pop(sensor.text, None)
+            if not math.isfinite(cells[sensor.slot]):
+                continue
+            if total is None or total.last != ([cells[slot] for slot, _ in sensor.links] if sensor.links else []):
+                total = Sum()
+            total.add(sensor, cells, width)
+            if total.is_due():
+                name, limits = sensor.constant, total.limits(sensor, noise.budget)
+                place = self._layout.intervals[name]
+                low, high = self._cells[place : place + 2]
+                if limits[0] > high or limits[1] < low:
+                    remark = f". The last {total.count} steps put it between {limits[0]:.7g} and {limits[1]:.7g}"
+                    known = {f"least {name}": low, f"greatest {name}": high}
+                    return ModelViolation("plant", f"that {name} is constant", known, remark)
+                self._cells[place], self._cells[place + 1] = max(low, limits[0]), min(high, limits[1])
+            sums[sensor.text] = total
         return None
 
     def state(self) -> dict[str, Any]:

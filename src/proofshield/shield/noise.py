@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from statistics import NormalDist
 
 DEFAULT_RISK = 1e-6
@@ -27,26 +28,31 @@ class Budget:
     def spend_on_readings(self, count: int) -> float:
         """How many standard deviations bound these readings. Each doubling of their number takes one portion."""
         self.readings += count
-        self.spent += count * self._per_reading
-        return self.width
+        chance, width = _per_reading(self.risk * self.share, self.readings.bit_length() or 1)
+        self.spent += count * chance
+        return width
 
     def spend_on_a_mean(self) -> float:
         """How many of its own standard deviations bound a mean on one side."""
         self.means += 1
-        self.spent += self._portion(self.means)
-        return -NormalDist().inv_cdf(self._portion(self.means))
+        portion = _portion(self.risk * self.share, self.means)
+        self.spent += portion
+        return -NormalDist().inv_cdf(portion)
 
     @property
     def width(self) -> float:
-        return -NormalDist().inv_cdf(self._per_reading / 2)
+        return self.spend_on_readings(0)
 
-    @property
-    def _per_reading(self) -> float:
-        doublings = self.readings.bit_length() or 1
-        return self._portion(doublings) / (1 << doublings - 1)
 
-    def _portion(self, number: int) -> float:
-        return self.risk * self.share / 2 / (number * (number + 1))
+def _portion(risk: float, number: int) -> float:
+    return risk / 2 / (number * (number + 1))
+
+
+@lru_cache(maxsize=256)
+def _per_reading(risk: float, doublings: int) -> tuple[float, float]:
+    """The chance that a reading exceeds its bound, and that bound in standard deviations."""
+    chance = _portion(risk, doublings) / (1 << doublings - 1)
+    return chance, -NormalDist().inv_cdf(chance / 2)
 
 
 @dataclass

@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import gymnasium as gym
 import numpy as np
@@ -89,7 +89,8 @@ class Pilot:
         self._ready = False
 
     def decide(self, action: Any) -> Any:
-        self._require_state()
+        if not self._ready:
+            self._refuse_to_act()
         self._kind = UNCHANGED
         if not self.shield.speculating:
             action, self._kind = self._space.choose(action)
@@ -129,7 +130,8 @@ class Pilot:
             raise ShieldError("only a Discrete action space has action masks")
         if self.shield.speculating or self._ended:
             return np.ones(self._space.size, bool)
-        self._require_state()
+        if not self._ready:
+            self._refuse_to_act()
         return self._space.mask()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -140,10 +142,9 @@ class Pilot:
         self._ready, self._ended, self._kind, self._needs_fallback, contents = state
         self._frame.restore(*contents)
 
-    def _require_state(self) -> None:
-        if not self._ready:
-            cause = f"its episode has ended. {_HIDDEN_RESET}" if self._ended else "the shield does not know its state"
-            raise ShieldError(f"reset the environment: {cause}")
+    def _refuse_to_act(self) -> NoReturn:
+        cause = f"its episode has ended. {_HIDDEN_RESET}" if self._ended else "the shield does not know its state"
+        raise ShieldError(f"reset the environment: {cause}")
 
     def _is_start(self, state: Numbers) -> bool:
         try:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from fractions import Fraction
 from itertools import pairwise
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,7 @@ class Reader:
     ) -> None:
         self.symbols, self.what = sorted(set(symbols), key=slots.__getitem__), what
         self.names = [variable(symbol) for symbol in self.symbols]
+        self._pick = itemgetter(*self.names) if self.names[1:] else lambda numbers: [numbers[n] for n in self.names]
         self._optional = set(map(variable, optional))
         places = [slots[symbol] for symbol in self.symbols]
         self._offset = 8 * min(places, default=0)
@@ -54,7 +56,7 @@ class Reader:
 
     def __call__(self, numbers: Numbers, frame: memoryview) -> None:
         try:
-            self._pack(frame, self._offset, *[numbers[name] for name in self.names])
+            self._pack(frame, self._offset, *self._pick(numbers))
         except (LookupError, TypeError, struct.error):
             if isinstance(numbers, Mapping) and (missing := self._optional.difference(numbers)):
                 return self({**numbers, **dict.fromkeys(missing, UNREPORTED)}, frame)

@@ -13,6 +13,7 @@ from proofshield.shield.readers import Numbers, look_up
 
 Doubles = NDArray[np.float64]
 IDS = "obstacle_ids"
+_DOUBLE = np.dtype(float)
 
 
 def as_arguments(items: Doubles) -> tuple[c_void_p, c_int64]:
@@ -98,7 +99,7 @@ class Tracker:
     def _resize(self, count: int) -> None:
         self.items = np.zeros((self._size + len(self._names_after), count))
         self.arguments = as_arguments(self.items)
-        rows = list(zip(self._names + self._names_after, self.items, strict=True))
+        rows = list(zip(self._names + self._names_after, (row.data for row in self.items), strict=True))
         self._rows, self._rows_after = rows[: self._size], rows[self._size :]
         numbers, length = self.items.reshape(-1), self._size * count
         self._before, self._after = numbers[:length].data, numbers[length : 2 * length].data
@@ -130,14 +131,13 @@ def _has_ids(state: Numbers) -> bool:
         return False
 
 
-def _copy(state: Numbers, rows: list[tuple[str, Doubles]]) -> bool:
+def _copy(state: Numbers, rows: list[tuple[str, memoryview]]) -> bool:
     """The quick way, for arrays of numbers of the same length as last time."""
     try:
         for name, row in rows:
             array = state[name]
-            if array.shape != row.shape or array.dtype.kind != "f":
-                return False
-            row[...] = array
-    except (LookupError, AttributeError, TypeError):
+            # A memoryview takes only doubles of its own shape.
+            row[:] = array if array.dtype is _DOUBLE else array.astype(float, casting="safe")
+    except (LookupError, AttributeError, TypeError, ValueError):
         return False
     return True

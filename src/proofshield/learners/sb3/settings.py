@@ -90,4 +90,4 @@ class DqnSettings(LearnerSettings):
 
 def _require_library(learner: str) -> None:
     if find_spec("stable_baselines3") is None:
-        raise ProofshieldError(f"the learner {learner} needs Stable-Baselines3: pip install 'proofshield[sb3]'")
+        raise ProofshieldError(f"the learner {learner} needs Stable-Baselines3: pip install stable-baselines3")
