@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from proofshield.crabs.barrier import Barrier
 from proofshield.crabs.certificate import Certificate
@@ -15,13 +16,16 @@ _FIRST_STRIDE, _STRIDE_DECAY = 0.4, 0.87  # In radii of the set.
 
 
 @torch.no_grad()
-def probe(certificate: Certificate, simulator: Simulator, count: int) -> dict[str, float]:
-    """Put the real simulator on boundary states, follow the certified policy, and measure how many leave the set.
+def probe(certificate: Certificate, simulator: Simulator, visited: Tensor, count: int) -> dict[str, float]:
+    """Put the real simulator on certified states, follow the certified policy, and measure how many leave the set.
 
-    With lookahead, a state escapes if it is not back at the end of it, or violates safety on the way.
+    Up to half are the `visited` states that come nearest to failing, and the others lie on the boundary. With
+    lookahead, a state escapes if it is not back at the end of it, or violates safety on the way.
     Return nothing if the environment's state cannot be set.
     """
-    states = certificate.barrier.sample(count)
+    risks = certificate.risk(visited, 0.0)
+    riskiest = visited[risks <= 0][risks[risks <= 0].argsort(descending=True)[: count // 2]]
+    states = torch.cat([riskiest, certificate.barrier.sample(count - len(riskiest))])
     outcomes, violations = [], []
     for state, action in zip(states.numpy(), certificate.policy(states).numpy(), strict=True):
         if simulator.place(state) is None:
@@ -64,5 +68,5 @@ def volume(barrier: Barrier) -> float:
     return math.pow(math.sqrt(math.pi) * barrier.measure()[1], size) / math.gamma(size / 2 + 1)
 
 
-def rounded(rows: torch.Tensor) -> list[list[float]]:
+def rounded(rows: Tensor) -> list[list[float]]:
     return rows.double().round(decimals=4).tolist()

@@ -76,13 +76,16 @@ class Descent:
         self._adam = Adam(flat, rate, betas=_BETAS)
         self._rate, self._updates, self._done, self._name = rate, updates, 0, name
 
-    def step(self, loss: Tensor) -> None:
-        gradient = torch.cat([part.reshape(-1) for part in torch.autograd.grad(loss, self._parameters)])
+    def step(self, loss: Tensor, others: Sequence[Tensor] = ()) -> Sequence[Tensor]:
+        """Return the gradients of `others`, which are left to the caller."""
+        parts = torch.autograd.grad(loss, [*others, *self._parameters])
+        gradient = torch.cat([part.reshape(-1) for part in parts[len(others) :]])
         size = float(gradient.norm())
         require_finite(size + loss.item(), self._name)
         self._done += 1
         self._adam.rate = self._rate * min(self._done / _WARM_UP, fade(self._done / self._updates))
         self._adam.step(gradient.div_(max(1.0, size / _MAX_GRADIENT)))
+        return parts[: len(others)]
 
 
 def pick(rows: Tensor, count: int) -> Tensor:

@@ -14,6 +14,7 @@ from proofshield.crabs.conditions import INITIAL_POLICY
 from proofshield.crabs.errors import CrabsError
 from proofshield.crabs.policy import Policy
 from proofshield.crabs.rollouts import collect, play, seeded, with_noise
+from proofshield.crabs.roughness import is_rough, repeats_itself
 from proofshield.crabs.settings import PretrainSettings, SafetySettings
 from proofshield.crabs.simulator import Array, Simulator
 from proofshield.crabs.transitions import Transitions
@@ -27,6 +28,9 @@ _KEPT_STEPS = 1_000_000
 _WARM_UP_STEPS = 500  # Random ones that fill SAC's buffer before its first update.
 _LEAST_SCALE = 1e-6  # For a number of the state that never moves.
 _NEARLY_DONE = 0.95  # Nobody knows which check will pass, so the progress waits here.
+_JUDGED_AT = 0.3  # The share of `min_steps` after which the steps are searched for contact.
+# A calm policy leans on its joints' stops and never lifts a foot, so its steps show a model nothing of larger motions.
+_CONTACT_DEFAULTS = {"min_steps": 15_000, "entropy": 0.0, "max_noise": 0.4, "check_noise": 1.5}
 
 
 def pretrain(job: Job, safety: SafetySettings, settings: PretrainSettings) -> Outcome:
@@ -42,14 +46,25 @@ def load_initial_policy(path: Path, state_size: int, action_size: int) -> tuple[
         raise CrabsError(f"{path} was trained on another task")
     policy = Policy(state_size, action_size)
     policy.load_state_dict(stored["weights"])
-    states, actions, rewards, _, following = unpack(stored["steps"], state_size, action_size)
-    return policy, stored["noise"], Transitions(states, actions, rewards, following)
+    return policy, stored["noise"], _transitions(stored["steps"], state_size, action_size)
+
+
+def found_contact(path: Path) -> bool:
+    """Tell whether the pretraining that saved this policy found its system deterministic but rough."""
+    return bool(load_state(path, INITIAL_POLICY).get("contact"))
+
+
+def _transitions(rows: torch.Tensor, state_size: int, action_size: int) -> Transitions:
+    states, actions, rewards, _, following = unpack(rows, state_size, action_size)
+    return Transitions(states, actions, rewards, following)
 
 
 class _Pretraining(Unguarded):
     def __init__(self, job: Job, safety: SafetySettings, settings: PretrainSettings) -> None:
         super().__init__(job, safety, settings, settings.entropy, _WARM_UP_STEPS)
         self.safety, self.settings = safety, settings
+        self.contact: bool | None = None
+        """Whether the system has contact, once that is known."""
         self.safe_steps = ReplayBuffer(*self.sizes, _KEPT_STEPS)
         self.start, self.ignored = np.array(safety.start), ~self.simulator.safe_set.reads()
         """Whether safety ignores each number of the state."""
@@ -75,26 +90,45 @@ class _Pretraining(Unguarded):
         if not self.curve:
             self._place_frame()
         self.learn(self.env, settings.check_every if self.curve else 0)
+        if self.contact is None and self.learner.steps >= _JUDGED_AT * settings.min_steps:
+            self._adapt(self._has_contact())
         with seeded(self.job.seed, self.learner.steps):
             total, states = play(self.evaluator, self.policy)
-            ready = self.learner.steps >= settings.min_steps and self._is_clear(states)
+            ready = self.learner.steps >= self.settings.min_steps and self._is_clear(states)
             return {"return": total, "noise": self._tolerated_noise() if ready else 0.0}
 
     def finish(self) -> dict[str, Any]:
-        self.save_policy(INITIAL_POLICY, noise=self.curve[-1]["noise"], steps=self.safe_steps.rows.clone())
+        steps = self.safe_steps.rows.clone()
+        self.save_policy(INITIAL_POLICY, noise=self.curve[-1]["noise"], steps=steps, contact=self.contact)
         return {"metrics": self.simulator.size_metrics}
 
     def state(self) -> State:
-        return super().state() | {"steps": self.safe_steps.state(), "frame": dict(self.policy.frame.state_dict())}
+        frame = dict(self.policy.frame.state_dict())
+        return super().state() | {"steps": self.safe_steps.state(), "frame": frame, "contact": self.contact}
 
     def restore(self, state: State) -> None:
         super().restore(state)
         self.safe_steps.restore(state["steps"])
         self.policy.frame.load_state_dict(state["frame"])
+        self._adapt(state.get("contact"))
 
     def upgrade(self, saved: State) -> State:
         self._place_frame()  # Format 1 did not store it, but repeated the seeded steps, which it had already counted.
         return super().upgrade(saved | {"frame": self.policy.frame.state_dict()})
+
+    def _has_contact(self) -> bool:
+        if self.safety.needs_rehearsal or not is_rough(_transitions(self.safe_steps.rows, *self.sizes)):
+            return False
+        return repeats_itself(self.evaluator, self.policy, self.job.seed)
+
+    def _adapt(self, contact: bool | None) -> None:
+        """With contact, go on under other defaults."""
+        self.contact = contact
+        if contact:
+            chosen, learned = self.settings.model_dump(exclude_defaults=True), self.learner.state()
+            self.settings = PretrainSettings(**_CONTACT_DEFAULTS | chosen)
+            self.learner = self.make_learner(self.settings, self.settings.entropy, _WARM_UP_STEPS)
+            self.learner.restore(learned)
 
     def _place_frame(self) -> None:
         """Scale each number of the state by how far random actions take it from the start."""

@@ -210,7 +210,7 @@ class CertificateSettings(Settings):
     repairs: NonNegativeInt = 7
     """Times that a certificate which fails its audit is trained further, before it is rejected."""
     probe_states: PositiveInt = 10_000
-    """States on the boundary that are tried on the real environment after the run."""
+    """Certified states that are tried on the real environment after the run."""
 
 
 class ActorSettings(Settings):

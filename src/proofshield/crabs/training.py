@@ -1,7 +1,7 @@
 """The CRABS loop. Every real step after the first data is taken behind an accepted certificate."""
 
 import copy
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from proofshield.crabs.certificate import Certificate
 from proofshield.crabs.explorer import Explorer
 from proofshield.crabs.forms import FORMS, Form
 from proofshield.crabs.growth import Grower
+from proofshield.crabs.guarded_training import ANIMATED_STATES, GuardedTraining, Log
 from proofshield.crabs.improvement import Improver, make_learner
 from proofshield.crabs.initial_certificate import find_initial_certificate
 from proofshield.crabs.inspection import outline, probe, rounded, volume
@@ -25,20 +26,18 @@ from proofshield.crabs.rehearsal.noise import is_noisy
 from proofshield.crabs.rollouts import begin, collect, play, seeded, with_noise
 from proofshield.crabs.safeguard import GuardedPolicy
 from proofshield.crabs.settings import CrabsSettings, SafetySettings
-from proofshield.crabs.simulator import Simulator, TracedSimulator
-from proofshield.crabs.stall import Obstacle, watch
+from proofshield.crabs.simulator import Simulator
+from proofshield.crabs.stall import Obstacle
 from proofshield.crabs.transitions import Transitions
 from proofshield.crabs.unguarded import upgrade_counts
 from proofshield.crabs.views import planes
 from proofshield.job import Job
 from proofshield.results.record import Outcome
 from proofshield.training.crashes import Counts
-from proofshield.training.loop import Row, Training
+from proofshield.training.loop import Row
 
-_START_SAMPLES = 64  # Resets that every certified set must hold.
 _MIN_RADIUS_KEPT = 0.95  # A set that loses more is not worth taking while the last one holds.
 _CRAMPING_MARGIN = 0.5  # Of h, which is 1 at the set's centre.
-_ANIMATED_STATES = 250  # Of each epoch's evaluation episode.
 
 
 def train(job: Job, safety: SafetySettings, settings: CrabsSettings, initial_policy: Path, form: str) -> Outcome:
@@ -60,40 +59,15 @@ def _needs_rehearsal(job: Job, safety: SafetySettings, settings: CrabsSettings, 
     return is_noisy(*(part.double().numpy() for part in (steps.states, steps.actions, steps.next_states)))
 
 
-@dataclass
-class _Log:
-    epochs: list[dict[str, Any]] = field(default_factory=list)
-    """The outline of the set and the start of the evaluation episode, for the figures."""
-    episodes: list[dict[str, Any]] = field(default_factory=list)
-    """The trace of the latest evaluation."""
-    steps_outside: int = 0
-    rejections: int = 0
-    failed_audits_in_a_row: int = 0
-    replaced: float = 0.0
-    """The share of the actor's proposals that were replaced in the latest evaluation."""
-    fault: str | None = None
-    """Why the latest certificate was rejected, if it was."""
-    stall: str | None = None
-
-
-class _Crabs(Training):
+class _Crabs(GuardedTraining):
     def __init__(
         self, job: Job, safety: SafetySettings, settings: CrabsSettings, initial_policy: Path, form: Form
     ) -> None:
-        super().__init__(job)
-        self.safety, self.settings, self.initial_policy, self.form = safety, settings, initial_policy, form
-        self.log, self.caution = _Log(), Caution()
-        self.simulators = [Simulator(job, safety, self.learning) for _ in range(settings.copies)]
-        self.evaluator = TracedSimulator(job, safety, self.evaluation)
+        super().__init__(job, safety, settings)
+        self.initial_policy, self.form, self.caution = initial_policy, form, Caution()
         self.guarded = GuardedPolicy(*self.evaluator.sizes, settings, form)
         self.learner = make_learner(*self.evaluator.sizes, settings.actor, job.seed)
-        resets = [torch.from_numpy(begin(self.evaluator)) for _ in range(_START_SAMPLES)]
-        self.starts = torch.cat([torch.tensor([safety.start]), torch.stack(resets).unique(dim=0)])
-
-    @property
-    def progress(self) -> float:
-        """A violation refutes the certificate, which ends the run."""
-        return 1.0 if self.crashes else len(self.curve) / (self.settings.epochs + 1)
+        self.starts = self.draw_starts()
 
     def advance(self) -> Row:
         if not self.curve:
@@ -102,29 +76,11 @@ class _Crabs(Training):
             return self._epoch()
 
     def finish(self) -> dict[str, Any]:
-        log, refuted = self.log, self.crashes > 0
-        self.guarded.save(self.job.agent_path, replace(self.evaluator.conditions, refuted=refuted))
-        if refuted:
-            self.note("Safety was violated, so training stopped early. The saved agent is not safe.")
         with seeded(self.job.seed, self.settings.epochs + 1), Simulator(self.job, self.safety, Counts()) as simulator:
             begin(simulator)
-            escapes = probe(self.guarded.certificate, simulator, self.settings.certificate.probe_states)
-        if not escapes:
-            self.note("The environment's state cannot be set, so no escapes were measured.")
-        metrics = {
-            "region_growth": self.curve[-1]["volume"] / self.curve[0]["volume"],
-            "steps_outside": log.steps_outside,
-            "rejections": log.rejections,
-            "stalled": float(log.stall is not None),
-        }
-        traces = {
-            "env": self.job.env,
-            "env_args": dict(self.job.env_args),
-            "safety": self.safety.model_dump() | {"names": self.safety.labels},
-            "epochs": log.epochs,
-            "episodes": log.episodes,
-        } | ({"stall": log.stall} if log.stall else {})
-        return {"refuted": refuted, "metrics": self.evaluator.size_metrics | escapes | metrics, "traces": traces}
+            visited = self.data.last(self.settings.exploration_steps).next_states
+            escapes = probe(self.guarded.certificate, simulator, visited, self.settings.certificate.probe_states)
+        return self.conclude(self.guarded.state(), escapes)
 
     def state(self) -> State:
         return {
@@ -140,7 +96,7 @@ class _Crabs(Training):
         self.learner.restore(state["learner"])
         self.data, self.log, self.caution = (
             Transitions(*state["data"]),
-            _Log(**state["log"]),
+            Log(**state["log"]),
             Caution(**state["caution"]),
         )
 
@@ -169,8 +125,7 @@ class _Crabs(Training):
         outside_before = self.log.steps_outside
         fresh = self._explore()
         if self.crashes:
-            counts = {"step": self.learning.steps, "crashes": self.crashes, "steps_outside": self.log.steps_outside}
-            return self.curve[-1] | counts
+            return self.stopped_row()
         improve = Improver(self.learner, fresh, self.starts, self.settings.actor)
         candidate = copy.deepcopy(self.guarded)
         candidate.certificate.model.fit(self.data, self.settings.model.updates)
@@ -183,9 +138,7 @@ class _Crabs(Training):
         self._decide(candidate, fault)
         self.form.after_audit(self.guarded, improve)
         row = self._close_epoch(*self._evaluate())
-        self.log.stall = watch(
-            self, row, self.log.stall, self._obstacle(), self.settings.epochs, len(self.safety.start)
-        )
+        self.watch(row, self._obstacle())
         return row
 
     def _obstacle(self) -> Obstacle:
@@ -235,22 +188,11 @@ class _Crabs(Training):
         self.log.fault = fault
         if fault is None:
             self.guarded = candidate
-            return
-        self.log.rejections += 1
-        self.note(f"Epoch {len(self.curve)} kept the last certificate. The new one was rejected: {fault}.")
+        else:
+            self.reject(fault)
 
     def _evaluate(self) -> tuple[float, Tensor]:
-        """Play one safeguarded episode. Return its return and its states."""
-        replaced: list[bool] = []
-
-        def control(states: Tensor) -> Tensor:
-            actions, intervened = self.guarded.intervene(states)
-            replaced.append(bool(intervened))
-            return actions
-
-        total, states = play(self.evaluator, control, self.guarded.certificate.covers)
-        self.log.episodes = [self.evaluator.trace(replaced)]
-        self.log.replaced = sum(replaced) / len(replaced)
+        total, states = self.evaluate(self.guarded.intervene, self.guarded.certificate.covers)
         self._heed_exits(states)
         return total, states
 
@@ -273,7 +215,7 @@ class _Crabs(Training):
             "rejections": log.rejections,
         }
         outlines = [outline(barrier, plane) for plane in planes(self.evaluator.safe_set)]
-        log.epochs.append({"outlines": outlines, "states": rounded(states[:_ANIMATED_STATES])})
+        log.epochs.append({"outlines": outlines, "states": rounded(states[:ANIMATED_STATES])})
         # Rounding can depend on where weights lie in memory, so go on from a copy, as a resumed run does.
         self.guarded = GuardedPolicy.from_state(self.guarded.state())
         return row

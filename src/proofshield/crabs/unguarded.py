@@ -9,6 +9,7 @@ from proofshield.crabs.policy import HIDDEN, Policy
 from proofshield.crabs.settings import PretrainSettings, SafetySettings
 from proofshield.crabs.simulator import Array, Simulator, TracedSimulator
 from proofshield.job import Job
+from proofshield.learners.protocol import ActorLearner
 from proofshield.learners.sac.settings import SacSettings
 from proofshield.training.environment import Env
 from proofshield.training.loop import Training
@@ -38,6 +39,9 @@ class Unguarded(Training):
         self.evaluator = TracedSimulator(job, safety, self.evaluation)
         self.sizes = self.simulator.sizes
         self.policy = Policy(*self.sizes)
+        self.learner = self.make_learner(settings, entropy, random_steps)
+
+    def make_learner(self, settings: PretrainSettings, entropy: float, random_steps: int) -> ActorLearner:
         sac = SacSettings(
             hidden=HIDDEN,
             learning_rate=settings.learning_rate,
@@ -47,7 +51,7 @@ class Unguarded(Training):
             target_entropy=entropy * self.sizes[1],
             random_steps=random_steps,
         )
-        self.learner = job.make_learner(self.simulator, sac)
+        return self.job.make_learner(self.simulator, sac)
 
     def learn(self, env: Env, decisions: int) -> None:
         self.learner.learn(env, decisions)
