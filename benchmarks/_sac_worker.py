@@ -45,7 +45,7 @@ def peer(library, env, width, batch, seed):
 
 def mean_return(env, policy, episodes):
     total = 0.0
-    for seed in range(episodes):
+    for seed in range(1000, 1000 + episodes):
         observation, ended = env.reset(seed=seed)[0], False
         while not ended:
             observation, reward, terminated, truncated, _ = env.step(policy(observation))

@@ -33,15 +33,24 @@ def show(label, *arguments, directory=ROOT, rounds=1):
 
 
 def main():
-    argparse.ArgumentParser(description=__doc__).parse_args()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--no-default-run", action="store_true", help="leave out the row that takes minutes")
+    options = parser.parse_args()
     print("| Work | Wall, s | CPU, s | Peak MB |\n| --- | --- | --- | --- |")
     show("`proofshield --help`", "--help", rounds=5)
     for model in sorted((ROOT / "proofs").glob("*.kyx")):
-        show(f"`proofshield check {model.name}`", "check", model, rounds=3)
+        show(f"`proofshield check {model.name}`", "check", model)
 
     with tempfile.TemporaryDirectory() as directory:
-        show("`proofshield run`", "run", "--cores", "2", directory=directory)
-        show("The same again, with nothing to do", "run", directory=directory, rounds=3)
+        show("`proofshield init`", "init", project := Path(directory, "project"))
+        seeds = "--config", "seeds=[100]"
+        show("`proofshield run` in that project, with one seed", "run", *seeds, directory=project)
+        show("The same again, with nothing to do", "run", *seeds, directory=project)
+        show("`proofshield clean`", "clean", directory=project)
+
+    with tempfile.TemporaryDirectory() as directory:
+        if not options.no_default_run:
+            show("`proofshield run`", "run", "--cores", "2", directory=directory)
         for count in 3, 30:
             seeds = f"seeds={list(range(count))}"
             show(

@@ -1,17 +1,21 @@
 """Our SAC beside Stable-Baselines3 and SBX: speed, and what each has learned after equal steps.
 
 Needs the `peers` extra. Each job is a fresh process on one core, and the libraries take turns within a round.
+`--hide-avx512` simulates a processor without AVX-512 for all of them. It needs Linux and a C compiler.
 """
 
 import argparse
 import json
+import os
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 from statistics import mean, median
 
 LIBRARIES = ["proofshield", "stable_baselines3", "sbx"]
+FIRST_SEED = 100
 
 
 def job(library, env, width, batch, steps, seed):
@@ -38,10 +42,9 @@ def matrix_multiply_limit(width, batch):
 
 
 def compare(env, width, batch, steps, rounds, libraries=LIBRARIES):
-    results = [
-        {library: job(library, env, width, batch, steps, seed) for library in libraries} for seed in range(rounds)
-    ]
-    print(f"\n{env}, {width}x{width}, batch {batch}, {steps:,} steps, seeds 0 to {rounds - 1}")
+    seeds = range(FIRST_SEED, FIRST_SEED + rounds)
+    results = [{library: job(library, env, width, batch, steps, seed) for library in libraries} for seed in seeds]
+    print(f"\n{env}, {width}x{width}, batch {batch}, {steps:,} steps, seeds {seeds[0]} to {seeds[-1]}")
     print(f"Matrix-multiply limit: {matrix_multiply_limit(width, batch):,.0f} steps/s\n")
     print("| Library | Steps/s | Our speed-up | Whole job, s | Our speed-up | Peak MB | Return, by seed | Mean |")
     print("| --- " * 8 + "|")
@@ -60,13 +63,27 @@ def compare(env, width, batch, steps, rounds, libraries=LIBRARIES):
         print(f"| {' | '.join(cells)} |", flush=True)
 
 
+def hide_avx512(directory):
+    """From the jobs, and from the matrix-multiply limit in this process."""
+    library = Path(directory, "hide_avx512.so")
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("_hide_avx512.c")], check=True)
+    os.environ.update(LD_PRELOAD=str(library), ATEN_CPU_CAPABILITY="avx2")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
-    rounds = parser.parse_args().rounds
-    compare("Pendulum-v1", 64, 128, 10_000, rounds)
-    compare("Pendulum-v1", 256, 256, 1_500, rounds)
-    compare("InvertedPendulum-v5", 64, 128, 10_000, rounds, LIBRARIES[:2])
+    parser.add_argument("--hide-avx512", action="store_true")
+    options = parser.parse_args()
+    if options.hide_avx512:
+        with tempfile.TemporaryDirectory() as directory:
+            hide_avx512(directory)
+            for width, batch, steps in (64, 128, 3_000), (256, 256, 1_000):
+                compare("Pendulum-v1", width, batch, steps, options.rounds, LIBRARIES[::2])
+        return
+    compare("Pendulum-v1", 64, 128, 10_000, options.rounds)
+    compare("Pendulum-v1", 256, 256, 1_000, options.rounds)
+    compare("InvertedPendulum-v5", 64, 128, 10_000, options.rounds, LIBRARIES[:2])
 
 
 if __name__ == "__main__":

@@ -1,9 +1,10 @@
-"""The shield's share of a training step, its calls one by one, `allows` against NumPy, and how these grow."""
+"""The shield's cost to SAC and to PPO, its calls one by one, `allows` against NumPy, and how these grow."""
 
 import argparse
 import tempfile
 import time
 import timeit
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -11,10 +12,15 @@ import gymnasium as gym
 import numpy as np
 import torch
 from _adversary import task_env, task_file, task_shield
+from _tanks import tanks
+from stable_baselines3 import PPO
 
 from proofshield import Shield, ShieldedEnv
 from proofshield.learners.sac.settings import SacSettings
+from proofshield.learners.sb3.settings import PpoSettings
+from proofshield.training.crashes import Counted, Counts
 
+SEED = 100
 STATES = 1_000_000
 
 
@@ -43,7 +49,7 @@ def share_of_training(task, method, obstacles, steps):
     inner = Timed(task_env(task, obstacles=obstacles))
     outer = Timed(inner if method == "sac" else ShieldedEnv(inner, task_shield(task, method)))
     settings = SacSettings(**task_file(task)["ljsl"].get("sac", {}))
-    learner = settings.make(outer.observation_space, outer.action_space, 0, "cpu")
+    learner = settings.make(outer.observation_space, outer.action_space, SEED, "cpu")
     learner.learn(outer, 500)
     inner.seconds = outer.seconds = 0.0
     start = time.thread_time()
@@ -51,6 +57,29 @@ def share_of_training(task, method, obstacles, steps):
     whole, shield = time.thread_time() - start, outer.seconds - inner.seconds
     times = f"{whole / steps * 1e6:.0f} | {shield / steps * 1e6:.1f} | {shield / whole:.1%}"
     print(f"| {task} | {method} | {obstacles} | {times} |")
+
+
+def ppo_speeds(task, is_ours, rounds, steps=512):
+    """Two learners take turns, one alone and one behind the shield. Returns the median µs a step and speed ratio."""
+
+    def learning(env):
+        if is_ours:
+            learner = PpoSettings().make(env.observation_space, env.action_space, SEED, "cpu")
+            return partial(learner.learn, Counted(env, Counts()), steps)
+        model = PPO("MlpPolicy", env, n_steps=steps, seed=SEED, device="cpu")
+        return partial(model.learn, steps, reset_num_timesteps=False)
+
+    pair = learning(task_env(task)), learning(task_env(task, task_shield(task, "ljsl")))
+    times = [[timeit.timeit(learn, number=1, timer=time.process_time) for learn in pair] for _ in range(rounds + 1)][1:]
+    return median(alone for alone, _ in times) / steps * 1e6, median(alone / shielded for alone, shielded in times)
+
+
+def ppo_behind_the_shield(rounds):
+    print("\n| Task | `learner: ppo` alone, µs | Speed behind the shield | Stable-Baselines3's alone, µs | Speed |")
+    print("| --- " * 5 + "|")
+    for task in "cacc", "goal10", "crowd", "traffic", "slope":
+        cells = ("{:.0f} | {:.1%}".format(*ppo_speeds(task, is_ours, rounds)) for is_ours in (True, False))
+        print(f"| {task} | {' | '.join(cells)} |", flush=True)
 
 
 def best(call, number=1, rounds=5):
@@ -80,7 +109,7 @@ def compare(label, shield, by_hand, state, action):
 
 
 def many_states(cacc, orbit):
-    uniform = np.random.default_rng(0).uniform
+    uniform = np.random.default_rng(SEED).uniform
     state = {"x": uniform(0, 100, STATES), "v": uniform(-40, 40, STATES)}
     compare("cacc", cacc, cacc_by_hand, state, {"u": uniform(-25, 25, STATES)})
     angle = uniform(0, 7, STATES)
@@ -102,32 +131,23 @@ def single_calls(label, shield, before, allowed, refused, after):
 
 
 def wide_shield(count):
-    """`count` tanks in one model, with three variables each."""
-
-    def each(text, glue=" "):
-        return glue.join(text.replace("#", str(index)) for index in range(count))
-
-    safe = each("h#<=1", " & ")
-    model = f"""Theorem "Tanks" Definitions import kyx.math.min;
-      HP ctrl ::= {{ {each("u#:=*; ?(-1<=u# & u#<=1 & h#+u#<=1);")} }}; HP fallback ::= {{ {each("u#:=0;")} }};
-      HP plant ::= {{ {each("f#:=*; ?(min(u#,0)<=f# & f#<=u#);")} t:=0; {{{each("h#'=f#", ", ")}, t'=1 & t<=1}} }};
-    End. ProgramVariables Real t, {each("h#, u#, f#", ", ")}; End.
-    Problem {safe} -> [{{ {{ctrl; ++ fallback;}} plant; }}*@invariant({safe})] ({safe}) End. End."""
     with tempfile.TemporaryDirectory() as directory:
-        (path := Path(directory, "tanks.kyx")).write_text(model)
+        (path := Path(directory, "tanks.kyx")).write_text(tanks(count))
         return Shield.from_model(path)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=4000, help="training steps for each row")
-    steps = parser.parse_args().steps
+    parser.add_argument("--rounds", type=int, default=9, help="rollouts of PPO for each figure")
+    steps, rounds = parser.parse_args().steps, parser.parse_args().rounds
     torch.set_num_threads(1)
     print("| Task | Method | Obstacles | Training step, µs | Shield, µs | Share |\n" + "| --- " * 6 + "|")
     share_of_training("goal10", "sac", 10, steps)
     for task, method in ("goal10", "ljsl"), ("goal10", "ljsl-braking"), ("crowd", "ljsl"):
         for obstacles in 10, 100:
             share_of_training(task, method, obstacles, steps)
+    ppo_behind_the_shield(rounds)
 
     cacc, orbit = task_shield("cacc", "ljsl"), task_shield("goal10", "ljsl")
     print("\n| `allows`, a million states | Shield, ms | NumPy, ms | Times as fast | Same answer |")
@@ -140,7 +160,7 @@ def main():
     single_calls("cacc", cacc, rest, {"u": 0.0}, {"u": -1e3}, {"x": 0.9, "v": -1.0, "a": 0.0, "t": 0.1})
     for count in 10, 100:
         env = task_env("goal10", obstacles=count)
-        before, after = env.reset(seed=0)[1]["state"], env.step(np.float32([1, 2]))[-1]["state"]
+        before, after = env.reset(seed=SEED)[1]["state"], env.step(np.float32([1, 2]))[-1]["state"]
         single_calls(f"orbit, {count} obstacles", orbit, before, {"a": 1.0, "q": 0.5}, {"a": 1.0, "q": 9.0}, after)
     for count in 2, 20:
         level, stay, flood, flow = (

@@ -143,7 +143,8 @@ class _Runner:
         from proofshield.verify.stage import RECORD, prove
 
         name, model, monitor = shield["model"], find_model(shield["model"]), directory / "monitor.json"
-        record = prove(model, shield["entry"], self.config.proofs, directory, may_assume=True)
+        reuse = self.config.proofs.backend == "z3"  # The cache does not hold the files that KeYmaera X writes.
+        record = prove(model, shield["entry"], self.config.proofs, directory, reuse=reuse, may_assume=True)
         roles = (shield[key] for key in ("for_each", "actions", "fallback", "hidden"))
         write_monitor(model, directory / RECORD, monitor, *roles)
         shield["model"] = str(model)

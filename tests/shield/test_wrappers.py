@@ -6,10 +6,11 @@ import sys
 import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium.utils.env_checker import check_env
+from gymnasium.utils.env_checker import check_env, data_equivalence
 from gymnasium.vector import AutoresetMode
 
 from proofshield import ModelViolation, ShieldedEnv, ShieldedVectorEnv, ShieldError
+from proofshield.shield.infos import batched, unbatched
 from tests.shield.models import PROOFS, cacc, model, orbit, proved
 
 DOCK = "proofshield/Dock-v0"
@@ -140,6 +141,18 @@ def test_a_vector_does_what_single_wrappers_do(name, make, mode, kind):
     assert interventions > 20 and [shield.parameters for shield in ours.shields] == learned
     assert {key: infos["shield"]["parameters"][key][2] for key in learned[2]} == learned[2] != make().parameters
     ours.close()
+
+
+def test_reports_are_batched_as_gymnasium_would_batch_them():
+    reports = {
+        0: {"shield": {"intervened": False, "parameters": {}}},
+        2: {"shield": {"intervened": True, "parameters": {"A": 1.5}, "action": np.float32([1, 2]), "choice": 3}},
+    }
+    env, expected = gym.make_vec("proofshield/CACC-v0", 3), {}
+    for index, report in reports.items():
+        env._add_info(expected, report, index)
+    assert data_equivalence(batched(reports, 3), expected, exact=True)
+    np.testing.assert_equal(unbatched(expected, 3), [reports[0], {}, reports[2]])
 
 
 def test_the_stable_baselines_example(tmp_path):

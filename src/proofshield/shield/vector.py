@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from proofshield.shield.core import Shield
 from proofshield.shield.errors import ShieldError
-from proofshield.shield.infos import batch_without_loss, info_of
+from proofshield.shield.infos import batch_without_loss, batched, unbatched
 from proofshield.shield.pilot import Pilot, StateReader, check_reader, declared_actions, state_in_info
 from proofshield.shield.spaces import Actions
 
@@ -48,11 +48,9 @@ class ShieldedVectorEnv(VectorWrapper):
             self._pilots[index].forget()
         observations, infos = self.env.reset(seed=seed, options=options)
         self._will_reset[chosen] = False
-        each = list(iterate(self.observation_space, observations))
-        for index in chosen:
-            report = self._pilots[index].reset(self._state(each[index], info_of(infos, index)))
-            self._add_info(infos, {"shield": report}, index)
-        return observations, infos
+        each = list(zip(iterate(self.observation_space, observations), unbatched(infos, self.num_envs), strict=True))
+        reports = {index: {"shield": self._pilots[index].reset(self._state(*each[index]))} for index in chosen}
+        return observations, infos | batched(reports, self.num_envs)
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         if np.shape(actions)[:1] != (self.num_envs,):
@@ -63,16 +61,18 @@ class ShieldedVectorEnv(VectorWrapper):
             batch = np.array(taken, self.single_action_space.dtype)
             observations, rewards, terminated, truncated, infos = self.env.step(batch)
             ended = np.logical_or(terminated, truncated)
-            for index, observation in enumerate(iterate(self.observation_space, observations)):
-                report = self._follow(index, observation, info_of(infos, index), ended[index], taken[index])
-                self._add_info(infos, {"shield": report}, index)
+            each = zip(iterate(self.observation_space, observations), unbatched(infos, self.num_envs), strict=True)
+            reports = {
+                index: {"shield": self._follow(index, observation, info, ended[index], taken[index])}
+                for index, (observation, info) in enumerate(each)
+            }
         except BaseException:
             self._will_reset[:] = False
             for pilot in self._pilots:
                 pilot.forget()
             raise
         self._will_reset = ended & (self._mode == AutoresetMode.NEXT_STEP)
-        return observations, rewards, terminated, truncated, infos
+        return observations, rewards, terminated, truncated, infos | batched(reports, self.num_envs)
 
     def action_masks(self) -> NDArray[np.bool_]:
         """A row of `ShieldedEnv.action_masks` for each sub-environment."""

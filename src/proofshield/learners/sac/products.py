@@ -15,6 +15,8 @@ from proofshield.native import has_avx512
 
 Step = Callable[[], object]
 _relu_backward = torch.ops.aten.threshold_backward.grad_input
+_MOST_FOR_ONE = 2**15
+"""The most weights at which the kernel beats torch on a single sample, though it computes `COLUMNS` of them."""
 
 
 class Product(NamedTuple):
@@ -38,7 +40,8 @@ def samples(like: Tensor, count: int, rows: int, columns: int, value: float) -> 
 
 def in_turn(products: Sequence[Product]) -> Step:
     """A function that computes them."""
-    if not _is_native(products[0].out):
+    is_wasteful = products[0].out.shape[-1] == 1 and sum(each.left.numel() for each in products) > _MOST_FOR_ONE
+    if is_wasteful or not _is_native(products[0].out):
         return partial(_by_torch, products)
     table = np.array([row for each in products for row in _rows(each)], np.int64)
     kernel = compile_products(has_avx512())
