@@ -27,7 +27,8 @@ def test_presets_load(preset):
 
 
 def test_an_angle_leaves_the_papers_form_on_offer():
-    assert ("tilt", "crabs-paper", 0) in load_config([], ["tasks={tilt: {safety: {angles: 0}}}"]).runs()
+    config = load_config([], ["tasks={tilt: {methods: crabs-paper, safety: {angles: 0}}}"])
+    assert config.runs() == [("tilt", "crabs-paper", 0)]
 
 
 @pytest.mark.parametrize("content", [FILE, "\ufeff" + FILE, FILE.replace("\n", "\r\n"), "---\n" + FILE.rstrip()])
