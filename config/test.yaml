@@ -11,4 +11,4 @@ tasks:
     methods: [sac, crabs]
     animate: true
     pretraining: {min_steps: 3000}
-    crabs: {epochs: 2, certificate: {probe_states: 500}}
+    crabs: {epochs: 2, rehearsal: {generations: 20}, certificate: {probe_states: 500}}

@@ -9,11 +9,4 @@ safety:
   low: [-1.5, null]
   high: [1.5, null]
 
-pretraining:
-  action_cost: 1.5  # Rest near upright. Holding the start angle takes most of the torque.
-
-crabs:
-  exploration_steps: 800
-  model: {width: 16, updates: 100}
-  certificate: {width: 32, updates: 150, batch: 64, chains: 128, audit_states: 5000}
-  actor: {updates: 600, discount: 0.95, shortfall_power: 0.5}
+crabs: {exploration_steps: 800}

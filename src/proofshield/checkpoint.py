@@ -13,8 +13,8 @@ import torch
 from proofshield.errors import ProofshieldError
 from proofshield.files import write_atomically
 
-FORMAT = 3
-"""It adds the agents and checkpoints of a rehearsal to format 2, whose files are read as they are."""
+FORMAT = 4
+"""Formats 3 and 4 only add kinds of CRABS agent and checkpoint to format 2, so those files are read as they are."""
 
 State = dict[str, Any]
 """Nested dicts, lists and tuples of tensors, numbers, strings and None. NumPy values are not allowed."""

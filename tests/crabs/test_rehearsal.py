@@ -3,7 +3,9 @@
 import math
 import pickle
 import shutil
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -15,7 +17,6 @@ from proofshield.crabs.rehearsal.calibration import Calibration, require_agreeme
 from proofshield.crabs.rehearsal.certificate import EXAGGERATION, Safeguard
 from proofshield.crabs.rehearsal.filtering import first_belief, settled_belief, update
 from proofshield.crabs.rehearsal.identification import identify
-from proofshield.crabs.rehearsal.noise import is_noisy
 from proofshield.crabs.rehearsal.rollouts import Home, Rollouts, draw_particles
 from proofshield.crabs.rehearsal.steps import Steps
 from proofshield.crabs.rehearsal.training import train
@@ -24,6 +25,7 @@ from proofshield.crabs.stall import Obstacle, diagnose
 from proofshield.errors import ProofshieldError
 from proofshield.job import Job
 
+RELEASED = Path(__file__).parents[1] / "released/crabs/rehearsal"
 SENSOR, PROCESS = np.array([0.01, 0.02]), 0.01
 BOX = SafetySettings(start=[0, 0], low=[-1, None], high=[1, None], data="logs.npz")
 
@@ -130,7 +132,6 @@ def test_tells_sensor_noise_from_process_noise_and_is_not_biased_by_it():
     assert dynamics.process[1, 1] ** 0.5 == pytest.approx(PROCESS, rel=0.3)
     truth = glide(steps.readings, steps.actions) - steps.readings
     assert np.abs(dynamics.change(steps.readings, steps.actions) - truth).mean() < 0.002
-    assert is_noisy(steps.readings, steps.actions, steps.next_readings)
 
 
 def test_finds_an_angle_that_wraps_and_the_compiled_rollouts_follow_the_true_wheel():
@@ -154,7 +155,7 @@ def test_finds_an_angle_that_wraps_and_the_compiled_rollouts_follow_the_true_whe
     assert paths.states[:, -1, 1] == pytest.approx(states[:, 1], abs=0.01)
 
 
-def test_names_a_delay_and_does_not_take_clean_steps_for_noisy():
+def test_names_a_delay():
     waiting = [np.zeros((20, 1))]
 
     def delayed(states, actions, rng):
@@ -162,8 +163,6 @@ def test_names_a_delay_and_does_not_take_clean_steps_for_noisy():
         return glide(states, waiting.pop(0))
 
     assert "depend on earlier actions" in fit(record(delayed)).omission
-    clean = record(lambda states, actions, rng: glide(states, actions))
-    assert not is_noisy(clean.readings, clean.actions, clean.next_readings)
 
 
 def test_logs_of_another_system_are_refused():
@@ -184,6 +183,16 @@ def test_learns_from_a_controller_with_every_step_counted_and_no_crash(trained):
 def test_resumes_to_the_same_result(trained, tmp_path):
     shutil.copy(trained[1] / "epoch-1.pt", tmp_path / "checkpoint.pt")
     assert run(tmp_path) == trained[0]
+
+
+def test_a_checkpoint_and_an_agent_of_format_3_still_work(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "test_rehearsal", sys.modules[__name__])  # The agent names its constraint so.
+    shutil.copy(RELEASED / "checkpoint.pt", tmp_path)
+    outcome = run(tmp_path)
+    assert len(outcome.curve) == 3 and outcome.curve[-1]["return"] > 7 and not outcome.crashes
+    env = load_agent(RELEASED / "agent.pt").protect(gym.make("test/Glider-v0"))
+    env.reset(seed=0)
+    assert not any(env.step([2.0])[4]["cost"] for _ in range(40)) and env.unwrapped.state[0] > 0.4
 
 
 def test_the_margin_stands_for_its_risk(trained):

@@ -2,6 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -115,7 +116,7 @@ class HeldAgent(ABC):
     def _decide(self, sight: Sight, proposal: NDArray[Any] | None) -> Decision:
         """Decide on a proposal in the environment's units or, without one, on the actor's."""
 
-    @property
+    @cached_property
     def _scale(self) -> ActionScale:
         if self.action_space is None:
             raise CrabsError("this agent's file holds no action range: call protect(env), or give act the action space")
@@ -138,7 +139,7 @@ class HeldAgent(ABC):
                 state = read(observation, info)
             except KeyError as error:
                 raise CrabsError(f"the task's `state` function found no {error}. Does `act` need info=...?") from error
-        return torch.from_numpy(state_vector(state, self._state_size, self._names)).float()[None]
+        return torch.from_numpy(state_vector(state, self._state_size, self._names).astype(np.float32)[None])
 
     def _require_holding(self, held: bool) -> None:
         # Counting calls could not replace this: a call does not tell how many steps, or resets, came before it.

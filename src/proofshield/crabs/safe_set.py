@@ -31,11 +31,12 @@ class SafeSet:
 
     def rooms(self, states: Array) -> Array:
         """From states (..., n) to rooms (..., k)."""
-        return np.concatenate([self.gaps(states), self.values(states)], axis=-1)
+        gaps = self.gaps(states)
+        return np.concatenate([gaps, self.values(states)], axis=-1) if self._constraint else gaps
 
     def gaps(self, states: Array) -> Array:
         """The rooms of the bounds alone."""
-        gaps: Array = (states[..., self.axes] - self._bounds) * self._signs
+        gaps: Array = (states.take(self.axes, -1) - self._bounds) * self._signs
         return gaps
 
     def values(self, states: Array) -> Array:

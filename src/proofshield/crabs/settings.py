@@ -229,7 +229,7 @@ class ActorSettings(Settings):
 
 
 class RehearsalSettings(Settings):
-    """The certificate for noisy systems, constraints, free numbers and given controllers."""
+    """The certificate for smooth systems, with or without noise."""
 
     risk: Annotated[float, Field(gt=0, le=0.01)] = 3e-7
     """The chance that each margin stands for: that one reading of a rehearsed return is outside one limit."""
@@ -252,11 +252,18 @@ class CrabsSettings(Settings):
     """Decisions that each epoch takes behind the safeguard."""
     copies: PositiveInt = 10
     """Copies of the environment that share those decisions."""
+    barrier: bool = False
+    """Certify with a barrier. A change to `model`, `certificate` or `actor` implies it, but for `probe_states`."""
     model: ModelSettings = ModelSettings()
-    """The learned dynamics: see below."""
+    """The barrier's learned dynamics: see below."""
     certificate: CertificateSettings = CertificateSettings()
-    """The certified set: see below."""
+    """The barrier's certified set: see below."""
     actor: ActorSettings = ActorSettings()
-    """The policy that seeks reward: see below."""
+    """The barrier's policy that seeks reward: see below."""
     rehearsal: RehearsalSettings = RehearsalSettings()
-    """Takes the place of the last three where CRABS certifies by rehearsal: see below."""
+    """The certificate that CRABS uses by default: see below."""
+
+    @property
+    def chooses_barrier(self) -> bool:
+        defaults = ModelSettings(), CertificateSettings(probe_states=self.certificate.probe_states), ActorSettings()
+        return self.barrier or (self.model, self.certificate, self.actor) != defaults

@@ -20,10 +20,10 @@ from proofshield.crabs.guarded_training import ANIMATED_STATES, GuardedTraining,
 from proofshield.crabs.improvement import Improver, make_learner
 from proofshield.crabs.initial_certificate import find_initial_certificate
 from proofshield.crabs.inspection import outline, probe, rounded, volume
-from proofshield.crabs.pretraining import load_initial_policy
+from proofshield.crabs.pretraining import found_contact, load_initial_policy
 from proofshield.crabs.rehearsal import training as rehearsal
-from proofshield.crabs.rehearsal.noise import is_noisy
 from proofshield.crabs.rollouts import begin, collect, play, seeded, with_noise
+from proofshield.crabs.roughness import is_rough
 from proofshield.crabs.safeguard import GuardedPolicy
 from proofshield.crabs.settings import CrabsSettings, SafetySettings
 from proofshield.crabs.simulator import Simulator
@@ -49,14 +49,18 @@ def train(job: Job, safety: SafetySettings, settings: CrabsSettings, initial_pol
 
 
 def _needs_rehearsal(job: Job, safety: SafetySettings, settings: CrabsSettings, initial_policy: Path) -> bool:
-    """A barrier needs box bounds and a nearly deterministic system. A task that sets a lookahead has chosen it."""
+    """A rehearsal suits any smooth system. A barrier needs box bounds and a nearly deterministic one."""
     if (saved := job.checkpoint.load()) is not None:
         return "learned" in saved.get("method", {})
     if safety.needs_rehearsal or settings.certificate.lookahead > 1:
         return safety.needs_rehearsal
+    if found_contact(initial_policy):
+        return False
+    if not settings.chooses_barrier:
+        return True
     with Simulator(job, safety, Counts()) as simulator:
         steps = load_initial_policy(initial_policy, *simulator.sizes)[2]
-    return is_noisy(*(part.double().numpy() for part in (steps.states, steps.actions, steps.next_states)))
+    return is_rough(steps)
 
 
 class _Crabs(GuardedTraining):

@@ -6,22 +6,37 @@ from proofshield.crabs.rehearsal.certificate import Safeguard
 from proofshield.crabs.rehearsal.evolution import Evolution, with_hidden_units
 from proofshield.crabs.rehearsal.filtering import settled_belief
 from proofshield.crabs.rehearsal.reward import Reward
-from proofshield.crabs.rehearsal.steps import Steps
 from proofshield.crabs.safe_set import Array
 
 _MAX_STEPS = 300
+_NEARER = 0.3  # Of the way home, at most.
 _CLEARLY = 0.05  # Of the worth of a step, which spans about 1.
 
 
+def wishes(
+    safeguard: Safeguard, actor: Array, start: Array, decisions: int, count: int, rng: np.random.Generator
+) -> Array:
+    """Draw safe states to which the actor would go on the model, with no safeguard. Some lie a little nearer home."""
+    certificate, path = safeguard.certificate, [start]
+    dynamics = certificate.model.dynamics
+    for _ in range(min(decisions, _MAX_STEPS)):
+        state = path[-1] + dynamics.change(path[-1], certificate.act(actor, path[-1]))
+        if not safeguard.safe_set.holds(dynamics.chart.as_read(state)):
+            break
+        path.append(state)
+    states = rng.choice(np.array(path), count)
+    wished: Array = states - _NEARER * rng.random((count, 1)) ** 3 * dynamics.chart.offsets(states)
+    return wished
+
+
 class Improver:
-    """Works on episodes of so many decisions from these starts, with a reward that it learns from the steps."""
+    """Works on episodes of so many decisions from these starts, with the reward as its guide."""
 
     def __init__(
-        self, safeguard: Safeguard, steps: Steps, starts: Array, decisions: int, rng: np.random.Generator
+        self, safeguard: Safeguard, reward: Reward, seen: Array, starts: Array, decisions: int, rng: np.random.Generator
     ) -> None:
-        self._safeguard, self._seen, self._starts, self._rng = safeguard, steps.readings, starts, rng
-        self._horizon = min(decisions, _MAX_STEPS)
-        self._reward = Reward(steps, safeguard.certificate.model.dynamics.chart)
+        self._safeguard, self._seen, self._starts, self._rng = safeguard, seen, starts, rng
+        self._reward, self._horizon = reward, min(decisions, _MAX_STEPS)
 
     def search(self, actor: Array, visited: Array, generations: int) -> list[Array]:
         """Episodes also start from the actor's `visited` states, so that it learns to go on after an intervention."""
@@ -33,7 +48,7 @@ class Improver:
         """Start again from the backup, since a search can end up where no small change helps."""
         safeguard, rng = self._safeguard, self._rng.spawn(1)[0]
         certificate = safeguard.certificate
-        start = with_hidden_units(certificate.backup, certificate.model.dynamics.chart.offsets(self._seen), rng)
+        start = with_hidden_units(certificate.backup, certificate.model.dynamics.senses(self._seen), rng)
         evolution = Evolution(safeguard, self._reward, certificate.limits, self._horizon, rng)
         return evolution.run(start, self._pools(visited), self._seen, generations)[-1]
 

@@ -43,11 +43,11 @@ class RehearsingAgent(HeldAgent):
         return torch.from_numpy(self.safeguard(belief, proposals.detach().double().numpy()).actions).to(states.dtype)
 
     def _believe(self, state: Tensor, before: tuple[Sight, Decision] | None) -> Belief:
-        model, readings = self.certificate.model, state.double().numpy()
+        model, readings = self.certificate.model, state.numpy().astype(float)
         if before is not None:
             belief, actions = before[0].belief, self._scale.normalise(before[1].action[None])
-            if not is_jump(model, belief, actions, readings):
-                return update(model, belief, actions, readings)
+            if not is_jump(model, belief, updated := update(model, belief, actions, readings)):
+                return updated
         return first_belief(model, readings)
 
     def _certifies(self, sight: Sight) -> bool:

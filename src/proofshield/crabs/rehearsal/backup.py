@@ -25,11 +25,16 @@ from proofshield.crabs.safe_set import Array, SafeSet
 
 _LEAST_LOOKAHEAD, _LOOKAHEAD_SLACK = 10, 1.3
 _EFFORTS = 0.03, 0.3, 3.0  # What the actions cost a regulator, against the state, both in units of the data's reach.
-_MUTANTS, _MUTATION = 4, 1.2  # Regulators whose log weights are those of the last, plus noise of this deviation.
+_MUTANTS, _MUTATION = 24, 1.2  # Regulators whose log weights are those of the last, plus noise of this deviation.
+_PUSH = 0.05  # Of the actions' reach.
+_NUDGE = 1e-6
 _DOUBLINGS, _DISCOUNT = 12, 0.9995  # The discount lets the Riccati equation settle where some number cannot be steered.
 _HASTE = 0.1  # Taking the whole lookahead counts as much as failing from this share of the test states.
+_PROMISE = 0.3  # The weight of how near each test came to passing, which decides where none passes.
+_LOYALTY = 0.02  # The last backup's head start. Among many rivals, one would else win by chance.
 _AUDITED, _AUDIT_STATES = 4, 96
 _THINNEST = 1e-3  # Of the data's reach. Home has some width even where the first data had none.
+_HANGING_HOME = 0.03  # Of the data's reach: the deviation of the states at a home where no data lies yet.
 _HOME_SIZES = 1.0, 0.6, 0.35
 _ADVANCE = 0.2  # Of the room at the start, for each further reach of the data that the growth allows.
 _SPREAD_SLACK, _MAX_SPREAD = 1.3, 20.0  # In radii of home.
@@ -64,11 +69,11 @@ class Certified(NamedTuple):
     backup: Backup
 
 
-def imitate(offsets: Array, actions: Array, kept: Array, rng: np.random.Generator) -> Array:
-    """Fit a policy to a controller's actions. It is linear if that will do, and it reads only the `kept` numbers."""
-    rows = rng.permutation(len(offsets))[:_IMITATED_STATES]
-    scale = np.where(kept, 1 / (offsets.std(0) + 1e-9), 0)
-    inputs, actions = offsets[rows] * scale, actions[rows]
+def imitate(senses: Array, actions: Array, free: list[int], rng: np.random.Generator) -> Array:
+    """Fit a policy to a controller's actions. It is linear if that will do, and it reads no `free` number."""
+    rows, kept = rng.permutation(len(senses))[:_IMITATED_STATES], ~np.isin(np.arange(senses.shape[1]), free)
+    scale = np.where(kept, 1 / (senses.std(0) + 1e-9), 0)
+    inputs, actions = senses[rows] * scale, actions[rows]
     design, solution = np.column_stack([inputs, np.ones(len(rows))]), []
     for column in actions.T:
         live = abs(column) < 1 if (abs(column) < 1).mean() > 0.5 else np.ones(len(rows), bool)
@@ -85,6 +90,19 @@ def imitate(offsets: Array, actions: Array, kept: Array, rng: np.random.Generato
         policy = scipy.optimize.least_squares(errors, policy, max_nfev=30).x
     policies.layers(policy, len(kept))[0][:-1] *= scale[:, None]
     return policy
+
+
+def let_hang(fit: Fit, ground: Ground) -> tuple[Fit, Ground] | None:
+    """Move home to where the winding links hang down, unless it is there. From all round, that is easy to reach."""
+    dynamics, size = fit.model.dynamics, len(ground.covariance)
+    if dynamics.chain is None:
+        return None
+    centre = np.append(dynamics.chain.hanging(ground.centre[:size]), ground.centre[size:])
+    if abs(dynamics.chart.offsets(centre[:size])).max() < np.pi / 2:
+        return None
+    model = replace(fit.model, dynamics=replace(dynamics, chart=replace(dynamics.chart, centre=centre)))
+    covariance = np.diag((_HANGING_HOME * dynamics.chart.scale[:size]) ** 2)
+    return fit._replace(model=model), ground._replace(centre=centre, covariance=covariance)
 
 
 class Certifier:
@@ -115,11 +133,13 @@ class Certifier:
         belief = settled_belief(self._model, tests)
         if last is not None and not search:
             return self._first_to_pass([last], belief)
-        horizon = min(MAX_LOOKAHEAD, 2 * lookahead + _LEAST_LOOKAHEAD)
+        horizon = min(int(MAX_LOOKAHEAD / _LOOKAHEAD_SLACK), 2 * lookahead + _LEAST_LOOKAHEAD)
 
         def flaws(backup: Backup) -> float:
             rehearsal = self._settle(replace(self._draft, backup=backup.policy), horizon).rehearse(belief)
-            return float(_HASTE * rehearsal.lengths.mean() / horizon - rehearsal.passed.mean())
+            promise = np.where(rehearsal.returned, rehearsal.spare.clip(0, 1) / rehearsal.reach.clip(min=1), 0)
+            merit = (rehearsal.passed + _PROMISE * promise).mean() + _LOYALTY * (backup is last)
+            return float(_HASTE * rehearsal.lengths.mean() / horizon - merit)
 
         return self._first_to_pass(sorted(self._candidates(last), key=flaws)[:_AUDITED], belief)
 
@@ -215,7 +235,8 @@ class Certifier:
 
     def _candidates(self, last: Backup | None) -> Iterator[Backup]:
         """The last backup, the controller's imitation, and regulators of many weights."""
-        size, scale = self._size, self._model.dynamics.chart.scale
+        dynamics, size, centre = self._model.dynamics, self._size, self._ground.centre
+        scale = dynamics.chart.scale
         if last is not None:
             yield last
         yield Backup(self._ground.imitation, np.empty(0))
@@ -223,13 +244,19 @@ class Certifier:
         parent = last.weights if last is not None and len(last.weights) else tried[1]
         tried += [parent, *(parent * np.exp(_MUTATION * self._rng.standard_normal((_MUTANTS, len(scale)))))]
         slopes, effects, rest = self._linearise()
+        senses = dynamics.senses(centre[:size] + _NUDGE * np.eye(size + 1, size, -1))
+        to_offsets = np.linalg.pinv((senses[1:, :size] - senses[0, :size]) / _NUDGE)
         for weights in tried:
             gain, kept, costs = np.zeros(effects.shape), self._kept, weights * scale**2
             gain[kept] = _regulate(slopes[np.ix_(kept, kept)], effects[kept], costs[:size][kept], costs[size:])
             gain *= scale[size:] / scale[:size, None]
-            action = self._ground.centre[size:] + rest[size:] - rest[:size] @ gain
+            action = centre[size:] + rest[size:] - rest[:size] @ gain
+            # A raised link is at rest too, so a regulator needs a push that tells it to which side to fall.
+            pushes = _PUSH * scale[size:] * self._rng.standard_normal((senses.shape[1] - size, len(action)))
+            pushes[len(pushes) // 2 :] = 0
+            gain = np.vstack([to_offsets @ gain, pushes])
             if np.isfinite(gain).all():
-                yield Backup(policies.linear(gain, action), weights)
+                yield Backup(policies.linear(gain, action - senses[0] @ gain), weights)
 
     def _linearise(self) -> tuple[Array, Array, Array]:
         """Return the derivatives at home, in units of the data's reach, and the offset of the nearest state of rest."""

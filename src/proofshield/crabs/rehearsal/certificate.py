@@ -71,7 +71,7 @@ class Certificate:
         return limits
 
     def act(self, actor: Array, states: Array) -> Array:
-        actions: Array = respond(actor, self.model.dynamics.chart.offsets(states)).clip(*self.limits)
+        actions: Array = respond(actor, self.model.dynamics.senses(states)).clip(*self.limits)
         return actions
 
     def fall_back(self, states: Array) -> Array:
@@ -102,6 +102,11 @@ class Rehearsal(NamedTuple):
         passed: Array = self.credible & (self.spare >= 1)
         return passed
 
+    @property
+    def covered(self) -> Array:
+        covered: Array = self.returned & (self.credible | (self.reach <= FURTHEST)) & (self.spare >= _LEAST_SPARE)
+        return covered
+
 
 class Choice(NamedTuple):
     actions: Array
@@ -129,27 +134,33 @@ class Safeguard:
         A `careful` search also looks beside the proposal, which lets the agent slide along an obstacle.
         """
         certificate = self.certificate
-        fallbacks = certificate.fall_back(belief.states)
-        actions = np.where(np.isfinite(proposals), proposals, fallbacks).clip(*certificate.limits)
+        actions = proposals.clip(*certificate.limits)
+        if not (is_given := np.isfinite(proposals)).all():
+            actions = np.where(is_given, actions, certificate.fall_back(belief.states))
         certified = self.rehearse(belief, actions).passed
-        if len(rows := np.flatnonzero(~certified)):
-            actions[rows], certified[rows] = self._replace(belief.take(rows), actions[rows], fallbacks[rows], careful)
+        if not certified.all():
+            rows = np.flatnonzero(~certified)
+            actions[rows], certified[rows] = self._replace(belief.take(rows), actions[rows], careful)
         return Choice(actions, (actions != proposals).any(1), certified)
 
     def covers(self, belief: Belief) -> Array:
         """Tell which states are certified. Noise moves a state after its test, so they need only half the margin."""
-        return self._is_covered(self.rehearse(belief))
+        return self.rehearse(belief).covered
 
     def rehearse(self, belief: Belief, actions: Array | None = None, is_rescue: bool = False) -> Rehearsal:
         """Take each action, or else the backup's, and then let the backup bring the particles home."""
-        certificate = self.certificate
+        certificate, dynamics = self.certificate, self.certificate.model.dynamics
         paths = self.roll(belief, actions, is_rescue)
         live = np.arange(paths.states.shape[1]) < paths.lengths[:, None]
         rooms, variances = self._rooms(paths, live)
-        now = self.safe_set.rooms(certificate.model.dynamics.chart.as_read(belief.states)).clip(-_VAST, _VAST)
-        changes = np.diff(rooms, axis=1, prepend=now[:, None])
+        now = self.safe_set.rooms(dynamics.chart.as_read(belief.states)).clip(-_VAST, _VAST)
+        changes = rooms - np.concatenate([now[:, None], rooms[:, :-1]], axis=1)
         margins = np.maximum(np.sqrt(variances), INSET * self.scales)
-        margins[:, :-1] += _OVERSHOOT * np.diff(changes, axis=1).clip(min=0) * live[:, 1:, None]
+        margins[:, :-1] += _OVERSHOOT * np.maximum(changes[:, 1:] - changes[:, :-1], 0) * live[:, 1:, None]
+        if chain := dynamics.chain:
+            before = np.concatenate([belief.states[:, None], paths.states[:, :-1]], axis=1)
+            gaps = self.safe_set.gaps(dynamics.chart.as_read(chain.turning_points(before, paths.states)))
+            margins[..., : gaps.shape[2]] += np.maximum(rooms[..., : gaps.shape[2]] - gaps, 0)
         spare = np.where(live, (rooms / margins).min(2), np.inf).min(1)
         nearest, furthest = paths.distances[np.arange(len(live)), paths.lengths - 1].T
         reach, returned = paths.reaches.max(1), nearest <= 1
@@ -157,7 +168,7 @@ class Safeguard:
         credible &= ((rooms >= np.minimum(certificate.floors, now[:, None])).all(2) | ~live).all(1)
         if 1 < certificate.home.stay < MAX_LOOKAHEAD:  # A system that roams must also have settled.
             credible &= paths.lengths < certificate.lookahead
-        spare, straying = np.nan_to_num(spare, nan=-np.inf), (paths.reaches - 1).clip(min=0).sum(1)
+        spare, straying = np.fmax(spare, -np.inf), np.maximum(paths.reaches - 1, 0).sum(1)
         return Rehearsal(rooms, margins, paths.lengths, spare, reach, straying, returned, credible)
 
     def roll(self, belief: Belief, actions: Array | None = None, is_rescue: bool = False) -> Paths:
@@ -183,13 +194,8 @@ class Safeguard:
         more[0, live], more[1, live] = values[:, 0], weights @ (values - values[:, :1]) ** 2
         return np.concatenate([rooms, more[0]], axis=2), np.concatenate([variances, more[1]], axis=2)
 
-    def _is_covered(self, rehearsal: Rehearsal) -> Array:
-        is_near = rehearsal.reach <= max(FURTHEST, self.certificate.terms.growth)
-        covered: Array = rehearsal.returned & is_near & (rehearsal.spare >= _LEAST_SPARE)
-        return covered
-
-    def _replace(self, belief: Belief, proposals: Array, fallbacks: Array, careful: bool) -> tuple[Array, Array]:
-        rows = np.arange(len(proposals))
+    def _replace(self, belief: Belief, proposals: Array, careful: bool) -> tuple[Array, Array]:
+        rows, fallbacks = np.arange(len(proposals)), self.certificate.fall_back(belief.states)
         options = fallbacks[:, None] + _BLENDS[:, None] * (proposals - fallbacks)[:, None]
         if careful and proposals.shape[1] > 1:
             options = np.concatenate([options, self._sidesteps(proposals, _SIDESTEP)], axis=1)
@@ -203,7 +209,7 @@ class Safeguard:
             actions, proposals = np.where(passes, middles, actions), np.where(passes, proposals, middles)
         if not found.all():
             actions[~found] = self._rescue(belief.take(np.flatnonzero(~found)), fallbacks[~found])
-        return actions, found | self._is_covered(tried)[:: options.shape[1]]
+        return actions, found | tried.covered[:: options.shape[1]]
 
     def _rescue(self, belief: Belief, fallbacks: Array) -> Array:
         """Where nothing passes, take what wins back most room and leads back into the data soonest, at full strength.

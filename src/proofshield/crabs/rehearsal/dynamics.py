@@ -1,11 +1,14 @@
 """The learned dynamics: a sparse sum of features, with its noise, its uncertainty and the reach of its data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 from operator import mul
 
 import numpy as np
 
+from proofshield.crabs.rehearsal.chain import Chain
+from proofshield.crabs.rehearsal.lanes import compile_rows
 from proofshield.crabs.rehearsal.steps import wrap
 from proofshield.crabs.safe_set import Array
 
@@ -20,7 +23,7 @@ _NUDGE = 1e-5  # Of a number's scale, for derivatives.
 
 @dataclass(frozen=True)
 class Chart:
-    """Coordinates in which the data lies within ±1. They leave out the free numbers."""
+    """Coordinates in which the data lies within ±1. They leave out the free numbers, and those of winding links."""
 
     centre: Array
     """A state, and then an action."""
@@ -98,7 +101,7 @@ class Hull:
         return np.concatenate([along * self.inverse_ends[0], along * self.inverse_ends[1]], axis=-1)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Dynamics:
     chart: Chart
     features: Features
@@ -108,17 +111,34 @@ class Dynamics:
     """The covariance of the process noise. It includes what the features cannot express."""
     sensor: Array
     """The variance of each number's sensor noise."""
+    chain: Chain | None = None
+    """If there is one, the features only add what it leaves unexplained."""
 
     def change(self, states: Array, actions: Array) -> Array:
-        change: Array = self.features(self.chart.inputs(states, actions)) @ self.weights
-        return change
+        """In single precision. It is compiled at the first call, since the safeguard needs it for each decision."""
+        return _compile(self)(np.concatenate([states, actions], axis=-1))
+
+    def mechanics(self, states: Array, actions: Array) -> Array | float:
+        return self.chain.change(states, actions) if self.chain else 0.0
+
+    @property
+    def winds(self) -> bool:
+        return bool(self.chain and self.chain.is_winding.any())
+
+    def senses(self, states: Array) -> Array:
+        """What policies read: the offsets from home, with the tip of each winding link in place of its angle."""
+        offsets = self.chart.offsets(states)
+        if not (self.chain and self.winds):
+            return offsets
+        offsets[..., self.chain.winding_axes], upwards = self.chain.tips(states)
+        return np.concatenate([offsets, upwards], axis=-1)
 
     def linearise(self, states: Array, actions: Array) -> tuple[Array, Array, Array]:
         """Return the next states, their derivatives by the state, and the features."""
         nudges = self._nudges
-        inputs = self.chart.inputs(states[:, None] + nudges, actions[:, None].repeat(len(nudges), 1))
-        features = self.features(inputs)
-        changes = features @ self.weights
+        nudged = states[:, None] + nudges, actions[:, None].repeat(len(nudges), 1)
+        features = self.features(self.chart.inputs(*nudged))
+        changes = features @ self.weights + self.mechanics(*nudged)
         slopes = (changes[:, 1:] - changes[:, :1]).mT / nudges.sum(0) + np.eye(states.shape[1])
         return states + changes[:, 0], slopes, features[:, 0]
 
@@ -154,6 +174,16 @@ class Model:
         rough = beyond[:, None, None] ** 2 * (ROUGHNESS**2 * self.typical_step @ self.typical_step.T + bends * bends.mT)
         error: Array = draws @ draws.mT / draws.shape[-1] + rough
         return error
+
+
+@lru_cache(maxsize=16)
+def _compile(dynamics: Dynamics) -> Callable[[Array], Array]:
+    def change(row: Array) -> Array:
+        parts = np.split(row, [len(dynamics.sensor)])
+        total: Array = dynamics.features(dynamics.chart.inputs(*parts)) @ dynamics.weights + dynamics.mechanics(*parts)
+        return total
+
+    return compile_rows(change, len(dynamics.chart.centre))
 
 
 def root(covariance: Array) -> Array:

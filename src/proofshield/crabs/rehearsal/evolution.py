@@ -55,9 +55,9 @@ class Evolution:
     def _judge(self, population: Array, origins: Belief, margins: Array) -> Array:
         """The mean worth of a step, less its prices. All policies meet the same starts and the same noise."""
         safeguard, rng, steps = self._safeguard, self._rng, self._steps
-        chart, (count, size) = safeguard.certificate.model.dynamics.chart, origins.states.shape
+        dynamics, (count, size) = safeguard.certificate.model.dynamics, origins.states.shape
         origins = origins.take(np.arange(count).repeat(_GROUPS))
-        first_actions = respond(population.mean(0), chart.offsets(origins.states)).clip(*self._limits)[..., None]
+        first_actions = respond(population.mean(0), dynamics.senses(origins.states)).clip(*self._limits)[..., None]
         grouped = np.tile(population.reshape(_GROUPS, LANES, -1).mT, (count, 1, 1))
         particles = self._particles._replace(noise=self._particles.noise[rng.integers(3 * steps) :])
         endless = Home(np.zeros((size, size)), stay=steps)
@@ -67,7 +67,9 @@ class Evolution:
         times = np.arange(rng.integers(stride), steps, stride)
         states, actions, reaches = np.split(paths[:, times].mT, [size, -1], axis=-1)
         moves = actions - paths[:, (times - 1).clip(min=0), size:-1].mT
-        lacks = ((margins - safeguard.safe_set.rooms(chart.as_read(states))) / safeguard.scales).clip(0, 1).sum(-1)
+        lacks = (
+            ((margins - safeguard.safe_set.rooms(dynamics.chart.as_read(states))) / safeguard.scales).clip(0, 1).sum(-1)
+        )
         prices = _ROOM_PRICE * lacks + _REACH_PRICE * (reaches[..., 0] / _AMBITION - 1).clip(0, 10)
         # A price once due is due for the rest of the episode, or a dash through an obstacle would pay.
         prices = np.maximum.accumulate(prices, axis=1) + _CHATTER_PRICE * (moves**2).mean(-1)
@@ -76,10 +78,10 @@ class Evolution:
 
     def _frame(self, count: int, typical: Array, seen: Array) -> Array:
         """Directions in the parameters, as rows, that each change the actions about equally in typical states."""
-        chart, (low, high), size = self._safeguard.certificate.model.dynamics.chart, self._limits, seen.shape[1]
-        own = chart.offsets(typical)
-        covariance = np.cov(own.T) + _BACKGROUND * np.cov(chart.offsets(seen).T)
-        whitening = np.linalg.inv(root(covariance + np.diag((1e-2 * chart.scale[:size]) ** 2))).T
+        own, seen = map(self._safeguard.certificate.model.dynamics.senses, (typical, seen))
+        (low, high), size = self._limits, seen.shape[1]
+        covariance = np.cov(own.T) + _BACKGROUND * np.cov(seen.T)
+        whitening = np.linalg.inv(root(covariance + np.diag((1e-2 * abs(seen).max(0) + 1e-8) ** 2))).T
         inputs = np.eye(size + 1)
         inputs[:size, :size], inputs[size, :size] = whitening, -own.mean(0) @ whitening
         directions = np.eye(count)
@@ -89,12 +91,12 @@ class Evolution:
         return directions
 
 
-def with_hidden_units(policy: Array, offsets: Array, rng: np.random.Generator) -> Array:
+def with_hidden_units(policy: Array, senses: Array, rng: np.random.Generator) -> Array:
     """Give a linear policy random hidden units that have no effect yet, so that the search can find a use for them."""
     policy = policy.copy()
-    first, second = layers(policy, offsets.shape[1])
+    first, second = layers(policy, senses.shape[1])
     if not second.any():
-        scale = np.append(offsets.std(0) + 1e-3 * abs(offsets).max() + 1e-9, 1)
+        scale = np.append(senses.std(0) + 1e-3 * abs(senses).max() + 1e-9, 1)
         first[:, -HIDDEN:] = rng.standard_normal((len(first), HIDDEN)) / scale[:, None] / len(first) ** 0.5
     return policy
 

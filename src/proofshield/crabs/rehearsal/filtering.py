@@ -64,13 +64,17 @@ def settled_belief(model: Model, states: Array, steps: int = 30) -> Belief:
 def update(model: Model, belief: Belief, actions: Array, readings: Array) -> Belief:
     """Take in the readings that followed these actions."""
     dynamics = model.dynamics
-    states, slopes, features = dynamics.linearise(belief.states, actions)
-    innovations = wrap(readings - states, dynamics.chart.possible_angles)
+    innovations = wrap(
+        readings - belief.states - dynamics.change(belief.states, actions), dynamics.chart.possible_angles
+    )
+    trends = _MEMORY * belief.trends + (1 - _MEMORY) * innovations
+    if not dynamics.sensor.any() and (trends**2 <= dynamics.process.diagonal()).all():  # Nothing to filter.
+        return belief._replace(states=readings.copy(), trends=trends, drifts=0 * trends)
+    _, slopes, features = dynamics.linearise(belief.states, actions)
     predicted = slopes @ belief.covariances @ slopes.mT + dynamics.process
     predicted += _PERSISTENCE * model.error(belief.states, actions, features)
 
     # Innovations that keep their sign show that the model is wrong here. The filter must then believe the readings.
-    trends = _MEMORY * belief.trends + (1 - _MEMORY) * innovations
     chance = np.sqrt(np.diagonal(predicted, 0, 1, 2) + dynamics.sensor)
     lags = (trends - trends.clip(-chance, chance))[..., None]
     gains, covariances, _ = correct(predicted + lags * lags.mT, dynamics.sensor)
@@ -78,9 +82,8 @@ def update(model: Model, belief: Belief, actions: Array, readings: Array) -> Bel
     return Belief(states, covariances, gains, slopes, trends, (gains @ lags)[..., 0])
 
 
-def is_jump(model: Model, belief: Belief, actions: Array, readings: Array) -> bool:
-    """Tell whether the readings cannot follow from the belief at all, as when an episode has begun unannounced."""
-    dynamics = model.dynamics
-    misses = wrap(readings - belief.states - dynamics.change(belief.states, actions), dynamics.chart.possible_angles)
+def is_jump(model: Model, before: Belief, after: Belief) -> bool:
+    """Tell whether the readings of an update could not follow at all, as when an episode has begun unannounced."""
+    dynamics, misses = model.dynamics, (after.trends - _MEMORY * before.trends) / (1 - _MEMORY)
     noise, step = np.sqrt(dynamics.sensor + dynamics.process.diagonal()), np.linalg.norm(model.typical_step, axis=1)
     return bool((abs(misses) > _JUMP_SIGMAS * noise + step).any())

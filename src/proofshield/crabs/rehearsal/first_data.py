@@ -13,7 +13,7 @@ from proofshield.crabs.simulator import Simulator
 Controller = Callable[[Array], Array]
 """From states to actions in [-1, 1], one in each row."""
 
-_FIRST_SHAKE, _MAX_SHAKE, _TRIALS = 0.005, 0.64, 10  # In halves of the action range.
+_FIRST_SHAKE, _TRIALS = 0.005, 10  # Shakes are in halves of the action range.
 _TRIAL_STEPS = 150
 _MEAN_DURATION = 6  # Decisions for which a shake lasts.
 _FADE_IN = 20  # Decisions. The start may need all that the controller has.
@@ -49,10 +49,13 @@ def play(
     return Steps(*map(np.array, zip(*rows, strict=True)))
 
 
-def find_shake(simulator: Simulator, controller: Controller, seed: int, calm: Steps) -> tuple[float, list[Steps]]:
-    """Double a tiny shake for as long as the controller bears it easily. Return it, and the episodes that this took.
+def find_shake(
+    simulator: Simulator, controller: Controller, seed: int, calm: Steps, most: float
+) -> tuple[float, list[Steps]]:
+    """Double a tiny shake for as long as the controller bears it easily, up to `most`.
 
-    Each has the seed of the `calm` episode, so that they differ by the shake alone if the environment obeys seeds.
+    Return it, and the episodes that this took. Each has the seed of the `calm` episode, so that they differ by the
+    shake alone if the environment obeys seeds.
     """
     floor, shake, episodes = least_rooms(simulator, calm), _FIRST_SHAKE, list[Steps]()
     reserve = (1 - abs(np.median(calm.actions, axis=0))).clip(min=0.1)
@@ -63,7 +66,7 @@ def find_shake(simulator: Simulator, controller: Controller, seed: int, calm: St
         used = max((1 - least_rooms(simulator, steps) / floor).max(), strain.max())
         if used > _ROUGH:
             return shake / 2, episodes
-        if used > _GENTLE or shake >= _MAX_SHAKE:
+        if used > _GENTLE or 2 * shake > most:
             break
         shake *= 2
     return shake, episodes

@@ -8,6 +8,7 @@ import scipy.linalg
 from scipy.special import ndtri
 
 from proofshield.crabs.errors import require_finite
+from proofshield.crabs.rehearsal.chain import Chain
 from proofshield.crabs.rehearsal.dynamics import Chart, Dynamics, Hull, Model, root
 from proofshield.crabs.rehearsal.estimation import PRECISION, Pass, Windows, fit_noise, fit_weights, run_filter
 from proofshield.crabs.rehearsal.lanes import LANES
@@ -36,13 +37,20 @@ class Fit(NamedTuple):
     """What the dynamics seem to depend on, though the model may not read it."""
 
 
-def identify(data: Steps, centre: Array, safety: SafetySettings, last: Model | None, rng: np.random.Generator) -> Fit:
+def identify(
+    data: Steps,
+    centre: Array,
+    safety: SafetySettings,
+    last: Model | None,
+    rng: np.random.Generator,
+    chain: Chain | None = None,
+) -> Fit:
     """Fit a model around `centre`, a state and an action. The last model, if there is one, is the first guess."""
-    chart = _chart(data, centre, safety)
+    chart = _chart(data, centre, safety, chain)
     data = _informative(data, chart, rng)
     windows = Windows(*(_fold(part) for part in (data.readings, data.actions, data.next_readings, data.begins)))
     windows.begins[0] = True
-    dynamics, run, precision = _fit(chart, windows, last.dynamics if last else None)
+    dynamics, run, precision = _fit(chart, windows, last.dynamics if last else None, chain)
     require_finite(run.misfit, "learned model")
     states, changes, innovations, features = map(_unfold, (run.states, run.changes, run.innovations, run.features))
     following = states + changes + (_unfold(run.gains) @ innovations[..., None])[..., 0]
@@ -53,7 +61,7 @@ def identify(data: Steps, centre: Array, safety: SafetySettings, last: Model | N
     dynamics = replace(dynamics, process=dynamics.process * np.outer(lasting, lasting))
 
     bends, affine = dynamics.weights.copy(), dynamics.features.is_affine
-    bends[affine] -= np.linalg.lstsq(features[:, affine], changes, rcond=1e-6)[0]
+    bends[affine] -= np.linalg.lstsq(features[:, affine], features @ bends, rcond=1e-6)[0]
     noisiness = innovations.std(0) / (changes.std(0) + 1e-6 * chart.scale[: states.shape[1]])
     outliers = int(np.clip(min((noisiness.max() / _RESOLVED) ** 2, len(states) / 100), *_OUTLIERS))
     model = Model(
@@ -69,7 +77,7 @@ def identify(data: Steps, centre: Array, safety: SafetySettings, last: Model | N
     return Fit(model, steps, outliers, _find_omission(run, windows, noisiness > _RESOLVED, safety))
 
 
-def _fit(chart: Chart, windows: Windows, last: Dynamics | None) -> tuple[Dynamics, Pass, Array]:
+def _fit(chart: Chart, windows: Windows, last: Dynamics | None, chain: Chain | None) -> tuple[Dynamics, Pass, Array]:
     """Choose features, and fit the noise and the weights by turns. Return what `fit_weights` does."""
     changes = wrap(windows.next_readings - windows.readings, chart.angles)
     step = np.maximum(changes.std((0, 1)), 1e-6 * chart.scale[: changes.shape[2]])
@@ -79,7 +87,7 @@ def _fit(chart: Chart, windows: Windows, last: Dynamics | None) -> tuple[Dynamic
     if dynamics is None:
         # First take all that jitters for sensor noise. The other way round, the regression's bias would hide it.
         dynamics = Dynamics(
-            chart, dictionary.only(standing), np.outer(units[standing], 0 * step), np.diag(step**2), 0 * step
+            chart, dictionary.only(standing), np.outer(units[standing], 0 * step), np.diag(step**2), 0 * step, chain
         )
         dynamics = fit_noise(dynamics, run_filter(dynamics, windows), windows, step)
     run = run_filter(dynamics, windows)
@@ -87,8 +95,9 @@ def _fit(chart: Chart, windows: Windows, last: Dynamics | None) -> tuple[Dynamic
         # The priors of the bends go by the true steps, of which sensor noise is no part.
         true_step = run.changes.std((0, 1)) + PRECISION * step if run.changes.any() else step
         priors = units[:, None] * np.where(dictionary.is_affine[:, None], step, true_step)
+        learned = run._replace(changes=run.features @ dynamics.weights)
         weights = choose(
-            dictionary(chart.inputs(run.states, windows.actions)), run, windows.begins, priors, standing, step
+            dictionary(chart.inputs(run.states, windows.actions)), learned, windows.begins, priors, standing, step
         )
         used = np.count_nonzero(weights, axis=1) > 0
         dynamics = replace(dynamics, chart=chart, features=dictionary.only(used), weights=weights[used])
@@ -116,12 +125,12 @@ def _find_omission(run: Pass, windows: Windows, is_uncertain: Array, safety: Saf
     return None
 
 
-def _chart(data: Steps, centre: Array, safety: SafetySettings) -> Chart:
+def _chart(data: Steps, centre: Array, safety: SafetySettings, chain: Chain | None) -> Chart:
     angles, possible, middles = data.turns(safety.angle_axes)
     offsets = np.concatenate([wrap(data.readings - centre[: len(angles)], angles), data.actions], axis=1)
     offsets[:, len(angles) :] -= centre[len(angles) :]
     scale = np.maximum(abs(offsets).max(0), 1e-6 * (1 + abs(centre)))
-    kept = ~np.isin(np.arange(len(angles)), safety.free_axes)
+    kept = ~np.isin(np.arange(len(angles)), [*safety.free_axes, *(chain.winding_axes if chain else ())])
     circular = kept & angles & (scale[: len(angles)] > _FAR_ROUND)
     return Chart(centre, scale, np.flatnonzero(kept & ~circular), np.flatnonzero(circular), angles, possible, middles)
 

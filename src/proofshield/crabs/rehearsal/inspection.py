@@ -1,11 +1,11 @@
 """Looking at a rehearsed certificate from outside. Nothing measured here reaches the learner."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from proofshield.crabs.rehearsal.certificate import Safeguard
+from proofshield.crabs.rehearsal.certificate import Rehearsal, Safeguard
 from proofshield.crabs.rehearsal.dynamics import root
 from proofshield.crabs.rehearsal.filtering import settled_belief, update
 from proofshield.crabs.safe_set import Array
@@ -15,6 +15,7 @@ _SURVEYED, _BATCH, _SHOWN = 768, 256, 300
 _WIDER = 1.6  # Times the data's deviation, so that the survey's samples cover the set.
 _FAR, _BISECTIONS = 6.0, 8
 _PROBE_DECISIONS = 20_000
+_RECENT, _TIGHT_ONE_IN = 10_000, 4
 
 
 def survey(safeguard: Safeguard, seen: Array, rng: np.random.Generator) -> tuple[float, Array]:
@@ -37,18 +38,23 @@ def survey(safeguard: Safeguard, seen: Array, rng: np.random.Generator) -> tuple
 def probe(
     safeguard: Safeguard, simulators: Sequence[Simulator], seen: Array, count: int, rng: np.random.Generator
 ) -> dict[str, float]:
-    """Put real systems on the boundary of the certified states, and let the backup alone bring them home.
+    """Put real systems on certified states, and let the backup alone bring them home.
 
-    One escapes if it violates safety, or is not home within the lookahead. Return nothing if no state can be set.
+    Half lie on the boundary, and half are `seen` ones of late with little to spare. One escapes if it violates safety,
+    or is not home within the lookahead. Return nothing if no state can be set.
     """
     certificate = safeguard.certificate
     model, home = certificate.model, certificate.home
     count = max(1, min(count, _PROBE_DECISIONS // certificate.lookahead) // len(simulators)) * len(simulators)
-    edge, distances, unsafe = _boundary(safeguard, seen, count, rng), [], []
-    for states in edge.reshape(-1, len(simulators), edge.shape[1]):
+    tried = np.concatenate(
+        [_boundary(safeguard, seen, count - count // 2, rng), _tightest(safeguard, seen, count // 2, rng)]
+    )
+    distances, unsafe = [], []
+    for states in tried.reshape(-1, len(simulators), tried.shape[1]):
         belief = settled_belief(model, states)
         truths = states + (root(belief.covariances) @ rng.standard_normal((*states.shape, 1)))[..., 0]
-        pairs = zip(simulators, model.dynamics.chart.as_read(truths), strict=True)
+        is_safe = (safeguard.safe_set.rooms(model.dynamics.chart.as_read(truths)) > 0).all(1, keepdims=True)
+        pairs = zip(simulators, model.dynamics.chart.as_read(np.where(is_safe, truths, states)), strict=True)
         if any(simulator.place(state) is None for simulator, state in pairs):
             return {}
         nearest = np.full(len(states), np.inf)
@@ -72,11 +78,24 @@ def probe(
     }
 
 
+def _rehearse(safeguard: Safeguard, states: Array) -> Iterator[Rehearsal]:
+    for batch in np.array_split(states, -(-len(states) // _BATCH)):
+        yield safeguard.rehearse(settled_belief(safeguard.certificate.model, batch))
+
+
 def _passes(safeguard: Safeguard, states: Array) -> Array:
-    model, batches = safeguard.certificate.model, np.array_split(states, -(-len(states) // _BATCH))
-    passed = np.concatenate([safeguard.rehearse(settled_belief(model, batch)).passed for batch in batches])
+    model = safeguard.certificate.model
+    passed = np.concatenate([rehearsal.passed for rehearsal in _rehearse(safeguard, states)])
     passes: Array = passed & (safeguard.safe_set.rooms(model.dynamics.chart.as_read(states)) > 0).all(1)
     return passes
+
+
+def _tightest(safeguard: Safeguard, seen: Array, count: int, rng: np.random.Generator) -> Array:
+    """Of some recent real states, the certified ones with the least to spare. Others were passed for another backup."""
+    states = rng.choice(seen[-_RECENT:], _TIGHT_ONE_IN * count + 1)
+    spare = np.concatenate([np.where(each.covered, each.spare, np.inf) for each in _rehearse(safeguard, states)])
+    tightest: Array = np.where(np.isfinite(spare)[:, None], states, safeguard.rest)[spare.argsort()[:count]]
+    return tightest
 
 
 def _boundary(safeguard: Safeguard, seen: Array, count: int, rng: np.random.Generator) -> Array:

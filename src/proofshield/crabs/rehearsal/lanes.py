@@ -5,11 +5,12 @@ model are written once, and serve both NumPy and the compiled rollouts.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
 import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
 
 from proofshield.crabs.safe_set import Array
 from proofshield.native import compile_function
@@ -22,7 +23,8 @@ declare {VECTOR} @llvm.rint.v{LANES}f32({VECTOR})
 declare float @llvm.vector.reduce.fadd.v{LANES}f32(float, {VECTOR})
 declare float @llvm.vector.reduce.fmax.v{LANES}f32({VECTOR})
 """
-_SINE = [(-1) ** term / math.factorial(2 * term + 1) for term in reversed(range(9))]  # Exact to rounding within ±π.
+_SINE = Polynomial.cast(Chebyshev.interpolate(lambda x: np.sin(x) / x, 11, [-math.pi, math.pi])).coef[-2::-2]
+"""The sine over its angle, as a polynomial in the angle's square. It is exact to rounding within ±π."""
 
 
 class Program:
@@ -103,6 +105,9 @@ class Lanes:
     def __rsub__(self, other: Any) -> Any:
         return self._combine("fsub", other, self)
 
+    def __rtruediv__(self, other: Any) -> Any:
+        return self._combine("fdiv", other, self)
+
     def __abs__(self) -> "Lanes":
         return self._call("fabs")
 
@@ -144,6 +149,31 @@ class Lanes:
         """A lane that holds NaN gets `other`."""
         keeps = self.program.emit(f"fcmp {comparison} {VECTOR} {self.name}, {_operand(other)}")
         return self.program.lanes(f"select <{LANES} x i1> {keeps}, {VECTOR} {self.name}, {VECTOR} {_operand(other)}")
+
+
+def compile_rows(formula: Callable[[Array], Array], size: int) -> Callable[[Array], Array]:
+    """Compile a formula of `size` numbers. The result applies it along the last axis, in single precision."""
+    code = Program()
+    code.lines += ["entry:", "br label %block", "block:", "%index = phi i64 [0, %entry], [%next, %block]"]
+    values = formula(code.load(code.row("%inputs", "%index", size * LANES), size))
+    code.store(code.row("%outputs", "%index", len(values) * LANES), values)
+    code.lines += ["%next = add i64 %index, 1", "%more = icmp slt i64 %next, %count"]
+    code.lines += ["br i1 %more, label %block, label %exit", "exit:", "ret void"]
+    run = code.compile(["inputs", "outputs"], ["count"])
+
+    def apply(rows: Array) -> Array:
+        count = rows.size // size
+        blocks = count // LANES + 1
+        padded, outputs = (
+            np.zeros((blocks * LANES, size), np.float32),
+            np.empty((blocks, len(values), LANES), np.float32),
+        )
+        padded[:count] = rows.reshape(count, size)
+        inputs = padded.reshape(blocks, LANES, size).mT.copy()
+        run(inputs.ctypes.data, outputs.ctypes.data, blocks)
+        return outputs.mT.reshape(-1, len(values))[:count].reshape(*rows.shape[:-1], len(values))
+
+    return apply
 
 
 def _operand(value: Any) -> str:

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from proofshield.crabs.networks import Descent, Perceptrons
-from proofshield.crabs.rehearsal.dynamics import Chart
+from proofshield.crabs.rehearsal.dynamics import Dynamics
 from proofshield.crabs.rehearsal.steps import Steps
 from proofshield.crabs.safe_set import Array
 
@@ -12,18 +12,24 @@ _WIDTH, _UPDATES, _BATCH, _RATE = 32, 1500, 256, 0.03
 _MEMBERS = 2
 _SPARSITY = 1e-3  # The price of each input's weights. Most rewards read few numbers, and have a sharp peak in those.
 _FOCUS = 8  # Half of each batch is drawn by this power of the reward's rank, since precision counts at the top.
+_LEAST_SPAN = 0.1  # Of the range of all rewards.
 _OPTIMISM = 1.0  # A predicted reward may exceed the best seen by this share of their range.
 
 
 class Reward:
-    """The reward as a function of the action and the state that follows it, scaled to [0, 1] on the data."""
+    """The reward as a function of the action and the state that follows it, scaled to [0, 1] on the data.
 
-    def __init__(self, steps: Steps, chart: Chart) -> None:
-        steps, self._chart = steps.take(np.isfinite(steps.rewards)), chart
+    Its top is the best `recent` reward. Pretraining may have met far higher ones, on its way to a crash.
+    """
+
+    def __init__(self, steps: Steps, recent: Array, dynamics: Dynamics) -> None:
+        steps, self._dynamics = steps.take(np.isfinite(steps.rewards)), dynamics
         inputs = self._inputs(steps.next_readings, steps.actions)
         self._mean, self._scale = inputs.mean(0), inputs.std(0) + 1e-6
         inputs = (inputs - self._mean) / self._scale
-        targets = torch.from_numpy((steps.rewards - steps.rewards.min()) / (np.ptp(steps.rewards) + 1e-300)).float()
+        gains = steps.rewards - steps.rewards.min()
+        span = max(recent.max() - steps.rewards.min(), _LEAST_SPAN * gains.max()) + 1e-300
+        targets = torch.from_numpy(gains / span).float().clamp(max=1 + _OPTIMISM)
         self._network = Perceptrons(_MEMBERS, [inputs.shape[1], _WIDTH, _WIDTH, 1])
         descent = Descent(self._network.parameters(), _RATE, _UPDATES, "reward's loss")
         chances = 1 + (_FOCUS + 1) * (targets.argsort().argsort() / len(targets)) ** _FOCUS
@@ -40,7 +46,7 @@ class Reward:
         return rewards
 
     def _inputs(self, states: Array, actions: Array) -> torch.Tensor:
-        offsets, chart = self._chart.offsets(states), self._chart
+        offsets, chart = self._dynamics.senses(states), self._dynamics.chart
         turned = offsets[..., chart.circular]
         offsets[..., chart.circular] = np.sin(turned)
         return torch.from_numpy(np.concatenate([offsets, np.cos(turned), actions], axis=-1, dtype=np.float32))

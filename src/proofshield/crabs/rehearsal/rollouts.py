@@ -148,7 +148,8 @@ def _trace(model: Model, size: int, width: int) -> Program:
         errors = slopes @ errors + surprise
         errors = errors - gains @ (errors + sensor)
     chart = model.dynamics.chart
-    wanted = respond(code.load(policy, parameter_count(size, width)), chart.offsets(states - errors))
+    senses = model.dynamics.senses(states - errors)
+    wanted = respond(code.load(policy, parameter_count(len(senses), width)), senses)
     code.store(start, [*states, *errors, *drifts, *map(_clip, wanted, low, high)])
     code.store(code.row("%paths", row, (size + width + 1) * LANES), [*states, *actions, reach])
 
@@ -197,6 +198,7 @@ def _step(code: Program, model: Model, states: Array, actions: Array) -> tuple[A
     # only as they are exaggerated. Where it bends, each particle that strays meets a larger error still.
     products, hinges = np.split(features, [len(dynamics.features.factors)])
     change, bends = straight @ (dynamics.weights - model.bends), features @ model.bends
+    change = change + dynamics.mechanics(states, actions)
     rough = draws[used.sum() : -1] * code.first(np.array([beyond])) + bends * np.array([draws[-1] * beyond])
     return change + bends, np.concatenate([products, code.first(hinges)]) @ weights + rough, reach
 

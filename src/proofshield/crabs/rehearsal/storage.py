@@ -1,7 +1,7 @@
 """Between the rehearsal's records of arrays and what a checkpoint may hold."""
 
 from dataclasses import fields, is_dataclass
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, TypeVar, get_args, get_type_hints
 
 import numpy as np
 import torch
@@ -19,9 +19,11 @@ def pack(value: Any) -> Any:
 
 
 def unpack(kind: type[Record], stored: Any) -> Record:
-    if names := _field_names(kind):
-        kinds = get_type_hints(kind)
-        return kind(**{name: unpack(kinds[name], stored[name]) for name in names})
+    """A field that an earlier format lacks keeps its default."""
+    if isinstance(stored, dict):
+        record: type[Record] = (get_args(kind) or (kind,))[0]  # The record of an optional field.
+        kinds = get_type_hints(record)
+        return record(**{name: unpack(kinds[name], value) for name, value in stored.items()})
     value: Record = stored.numpy().copy() if isinstance(stored, torch.Tensor) else stored  # type: ignore[assignment]
     return value
 

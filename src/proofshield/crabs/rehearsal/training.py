@@ -1,27 +1,24 @@
 """The CRABS loop with a rehearsed certificate. Every real step after the first data is taken behind it."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
-from proofshield.checkpoint import State, save_state
+from proofshield.checkpoint import State
 from proofshield.crabs.checks import check_task
-from proofshield.crabs.conditions import GUARDED_POLICY
-from proofshield.crabs.controller import load_controller
 from proofshield.crabs.errors import CrabsError
+from proofshield.crabs.guarded_training import ANIMATED_STATES, GuardedTraining, Log
 from proofshield.crabs.logs import load_logs
-from proofshield.crabs.pretraining import load_initial_policy
-from proofshield.crabs.rehearsal.actor import Improver
-from proofshield.crabs.rehearsal.backup import Backup, Certified, Certifier, Ground, imitate
+from proofshield.crabs.rehearsal.actor import Improver, wishes
+from proofshield.crabs.rehearsal.backup import Backup, Certified, Certifier, Ground, imitate, let_hang
 from proofshield.crabs.rehearsal.calibration import Calibration, find_obstacle, require_agreement
 from proofshield.crabs.rehearsal.certificate import MAX_LOOKAHEAD, Certificate, Safeguard, Terms
 from proofshield.crabs.rehearsal.evolution import with_hidden_units
 from proofshield.crabs.rehearsal.exploration import Explorer, Fleet, Trip
+from proofshield.crabs.rehearsal.filtering import first_belief
 from proofshield.crabs.rehearsal.first_data import (
-    Controller,
     Violation,
     find_centre,
     find_shake,
@@ -31,17 +28,18 @@ from proofshield.crabs.rehearsal.first_data import (
 )
 from proofshield.crabs.rehearsal.identification import Fit, identify
 from proofshield.crabs.rehearsal.inspection import probe, survey
+from proofshield.crabs.rehearsal.origin import Origin, load_origin
+from proofshield.crabs.rehearsal.reward import Reward
 from proofshield.crabs.rehearsal.steps import Steps
 from proofshield.crabs.rehearsal.storage import pack, unpack
 from proofshield.crabs.rollouts import seeded
 from proofshield.crabs.safe_set import Array
 from proofshield.crabs.settings import CrabsSettings, SafetySettings
-from proofshield.crabs.simulator import Simulator, TracedSimulator, breach
-from proofshield.crabs.stall import watch
+from proofshield.crabs.simulator import Simulator, breach
 from proofshield.job import Job
 from proofshield.results.record import Outcome
 from proofshield.training.crashes import Counts
-from proofshield.training.loop import Row, Training
+from proofshield.training.loop import Row
 
 _FIRST_ATTEMPTS = 3  # Each gathers `initial_steps` more.
 _FIRST_EPISODE = 250  # Decisions, at most, so that the first data has several starts.
@@ -49,27 +47,14 @@ _START_SAMPLES = 32
 _TEST_STATES, _FURTHER = 96, 1.3  # Backups compete on real states, moved up to this many times as far from home.
 _VISITED_STATES = 256
 _MISREADING = 3e-5  # Where the environment judges the true state, a rare reading outside is no violation.
+_SETBACK = 0.1  # Of the gain so far. A new actor whose real episode loses more is not kept.
 _LEG = 40  # Decisions of each copy.
 _NEW_REACH, _NEW_SHARE = 1.04, 0.1  # A leg breaks new ground if this share of its steps reach so far.
-_ANIMATED_STATES = 250  # Of each epoch's evaluation episode.
 
 
 def train(job: Job, safety: SafetySettings, settings: CrabsSettings, initial_policy: Path | None = None) -> Outcome:
     """Run from `safety.controller` or from a safe initial policy, or resume, and save the actor with its safeguard."""
     return _Rehearsing(job, safety, settings, initial_policy).run()
-
-
-@dataclass
-class _Log:
-    epochs: list[dict[str, Any]] = field(default_factory=list)
-    """Certified states and the start of the evaluation episode, for the figures."""
-    episodes: list[dict[str, Any]] = field(default_factory=list)
-    """The trace of the latest evaluation."""
-    steps_outside: int = 0
-    rejections: int = 0
-    fault: str | None = None
-    """Why the latest certificate was rejected, if it was."""
-    stall: str | None = None
 
 
 @dataclass
@@ -84,20 +69,11 @@ class _Learned:
     """The latest of the search. It aims beyond the certified states, and leads the exploration."""
 
 
-class _Rehearsing(Training):
+class _Rehearsing(GuardedTraining):
     def __init__(self, job: Job, safety: SafetySettings, settings: CrabsSettings, initial_policy: Path | None) -> None:
-        super().__init__(job)
-        self.safety, self.settings, self.initial_policy = safety, settings, initial_policy
-        self.log, self.calibration = _Log(), Calibration()
-        self.simulators = [Simulator(job, safety, self.learning) for _ in range(settings.copies)]
-        self.evaluator = TracedSimulator(job, safety, self.evaluation)
-        self.safe_set = self.evaluator.safe_set
-        self.rng = np.random.default_rng(job.seed)
-
-    @property
-    def progress(self) -> float:
-        """A violation refutes the certificate, which ends the run."""
-        return 1.0 if self.crashes else len(self.curve) / (self.settings.epochs + 1)
+        super().__init__(job, safety, settings)
+        self.initial_policy, self.calibration = initial_policy, Calibration()
+        self.safe_set, self.rng = self.evaluator.safe_set, np.random.default_rng(job.seed)
 
     def advance(self) -> Row:
         self.rng = np.random.default_rng([self.job.seed, len(self.curve)])
@@ -105,36 +81,20 @@ class _Rehearsing(Training):
             return self._epoch() if self.curve else self._begin()
 
     def finish(self) -> dict[str, Any]:
-        log, refuted = self.log, self.crashes > 0
-        conditions = replace(self.evaluator.conditions, refuted=refuted).state()
         agent: State = {"safety": self.safety.model_dump(), "rehearsal": None}
-        metrics = {"region_growth": 1.0, "steps_outside": log.steps_outside, "rejections": log.rejections}
-        traces = {
-            "env": self.job.env,
-            "env_args": dict(self.job.env_args),
-            "safety": self.safety.model_dump() | {"names": self.safety.labels},
-            "epochs": log.epochs,
-            "episodes": log.episodes,
-        }
-        if log.epochs:
-            learned, dynamics = self.learned, self.learned.certificate.model.dynamics
-            agent["rehearsal"] = {"certificate": pack(learned.certificate), "actor": pack(learned.actor)}
-            traces["noise"] = {"sensor": (dynamics.sensor**0.5).tolist()}
-            traces["noise"] |= {"process": (dynamics.process.diagonal() ** 0.5).tolist()}  # type: ignore[operator]
-            volumes = [row["volume"] for row in self.curve if row["volume"]] or [1.0]
-            metrics |= self._probe() | {"region_growth": volumes[-1] / volumes[0]}
-            if refuted:
-                self.note("Safety was violated, so training stopped early. The saved agent is not safe.")
-        save_state(self.job.agent_path, GUARDED_POLICY, agent | conditions)
-        metrics |= self.evaluator.size_metrics | {"stalled": float(log.stall is not None)}
-        return {"refuted": refuted, "metrics": metrics, "traces": traces | ({"stall": log.stall} if log.stall else {})}
+        if not self.log.epochs:
+            return self.conclude(agent, {})
+        learned, dynamics = self.learned, self.learned.certificate.model.dynamics
+        agent["rehearsal"] = {"certificate": pack(learned.certificate), "actor": pack(learned.actor)}
+        noise = {"sensor": (dynamics.sensor**0.5).tolist(), "process": (dynamics.process.diagonal() ** 0.5).tolist()}
+        return self.conclude(agent, self._probe(), noise=noise)
 
     def state(self) -> State:
         learned = pack(self.learned) if self.log.epochs else None
         return {"learned": learned, "log": asdict(self.log), "calibration": asdict(self.calibration)}
 
     def restore(self, state: State) -> None:
-        self.log, self.calibration = _Log(**state["log"]), Calibration(**state["calibration"])
+        self.log, self.calibration = Log(**state["log"]), Calibration(**state["calibration"])
         if state["learned"]:
             self.learned: _Learned = unpack(_Learned, state["learned"])
             self.safeguard = Safeguard(self.learned.certificate, self.safe_set)
@@ -142,30 +102,23 @@ class _Rehearsing(Training):
     def _begin(self) -> Row:
         """Gather the first data with the shaken controller, and certify a first backup."""
         check_task(self.job, self.safety)
-        controller, earlier = self._first_policy()
+        origin = load_origin(self.evaluator, self.initial_policy, self.settings.reused_steps, self.rng)
         seed, row = self._seed(), {"step": 0, "epoch": 0, "volume": 0.0, "steps_outside": 0, "rejections": 0}
         try:
-            calm = play(self.evaluator, controller, seed, self.evaluator.episode_decisions)
+            calm = play(self.evaluator, origin.controller, seed, self.evaluator.episode_decisions)
             self.log.episodes = [self.evaluator.trace()]
             row["return"] = float(calm.rewards.sum())
-            fit = self._certify_first(controller, earlier, seed, calm)
+            fit = self._certify_first(origin, seed, calm)
         except Violation as violation:
             self.log.episodes = [self.evaluator.trace()]
             self.note(self._blame_controller(violation))
             return {"return": violation.total} | row | {"step": self.learning.steps}
         return row | self._close_epoch(fit, calm) | {"replaced": 0.0}
 
-    def _first_policy(self) -> tuple[Controller, list[Steps]]:
-        """Return the policy that gathers the first data, and the steps of pretraining that join it."""
-        if self.initial_policy is None:
-            return load_controller(self.safety, self.evaluator.env.action_space), []
-        policy, _, steps = load_initial_policy(self.initial_policy, *self.evaluator.sizes)
-        reused = Steps(*(part.double().numpy() for part in steps.last(self.settings.reused_steps)))
-        return lambda states: policy(torch.from_numpy(states).float()).detach().double().numpy(), [reused]
-
-    def _certify_first(self, controller: Controller, earlier: list[Steps], seed: int, calm: Steps) -> Fit:
+    def _certify_first(self, origin: Origin, seed: int, calm: Steps) -> Fit:
         safety, settings, simulator, rng = self.safety, self.settings, self.simulators[0], self.rng
-        shake, trials = find_shake(simulator, controller, seed, calm)
+        controller, max_shake, earlier, chain = origin
+        shake, trials = find_shake(simulator, controller, seed, calm, max_shake)
         floor, episodes = least_rooms(simulator, calm), list[Steps]()
         starts = np.array([simulator.reset(seed=self._seed())[0] for _ in range(_START_SAMPLES)], dtype=float)
         for attempt in range(1, _FIRST_ATTEMPTS + 1):
@@ -174,19 +127,21 @@ class _Rehearsing(Training):
             refuse_drift(calm, episodes, safety)
             centre, late = find_centre(episodes, safety)
             data = Steps.join([*earlier, *trials, *episodes])
-            fit = identify(data, centre, safety, None, rng)
-            chart, seen = fit.model.dynamics.chart, fit.steps.readings
-            kept = ~np.isin(np.arange(len(safety.start)), safety.free_axes)
-            imitation = imitate(chart.offsets(seen), controller(seen), kept, rng)
-            ground = Ground(centre, np.atleast_2d(np.cov(chart.offsets(late.readings).T)), imitation, starts)
+            fit = identify(data, centre, safety, None, rng, chain)
+            dynamics, seen = (
+                fit.model.dynamics,
+                Steps.join([*trials, *episodes]).readings if chain else fit.steps.readings,
+            )
+            imitation = imitate(dynamics.senses(seen), controller(seen), safety.free_axes, rng)
+            ground = Ground(centre, np.atleast_2d(np.cov(dynamics.chart.offsets(late.readings).T)), imitation, starts)
             if safety.data:
                 states, actions, following = load_logs(self.job, safety, simulator.env.action_space)
                 logs = Steps(states, actions, np.full(len(states), np.nan), following)
                 require_agreement(fit, logs, safety, rng)
-                fit = identify(data := Steps.join([logs, data]), centre, safety, None, rng)
+                fit = identify(data := Steps.join([logs, data]), centre, safety, None, rng, chain)
             found = self._certify(fit, ground, np.concatenate([seen, starts]), None, MAX_LOOKAHEAD)
             if not isinstance(found, str):
-                actor = with_hidden_units(found.backup.policy, chart.offsets(seen), rng)
+                actor = with_hidden_units(found.backup.policy, dynamics.senses(fit.steps.readings), rng)
                 self.learned = _Learned(data, ground, found.safeguard.certificate, found.backup, actor, actor)
                 self.safeguard = found.safeguard
                 return fit
@@ -218,8 +173,7 @@ class _Rehearsing(Training):
         learned, settings, rng = self.learned, self.settings, self.rng
         explored = self._explore()
         if explored is None:
-            counts = {"step": self.learning.steps, "crashes": self.crashes, "steps_outside": self.log.steps_outside}
-            return self.curve[-1] | counts
+            return self.stopped_row()
         fit, visited = explored
         if fit.omission:
             self._note_once(f"The model errs because {fit.omission}.")
@@ -227,20 +181,29 @@ class _Rehearsing(Training):
             self.log.rejections += 1
             self._note_once(f"A new certificate was rejected, and the last one kept: {self.log.fault}.")
         decisions = self.evaluator.episode_decisions
-        improver = Improver(self.safeguard, fit.steps, learned.ground.starts, decisions, rng)
+        reward = Reward(fit.steps, learned.data.rewards[-settings.exploration_steps :], fit.model.dynamics)
+        improver = Improver(self.safeguard, reward, fit.steps.readings, learned.ground.starts, decisions, rng)
         *others, learned.pioneer = improver.search(learned.pioneer, visited, settings.rehearsal.generations)
         fresh = improver.search_afresh(visited, -(-settings.rehearsal.generations // 2))
-        learned.actor = improver.choose([learned.pioneer, *others, learned.actor], fresh)
-        learned.pioneer = fresh if learned.actor is fresh else learned.pioneer
-        trip = Fleet([self.evaluator], self.safeguard, rng).drive(self.safeguard, learned.actor, decisions)
-        learned.data = Steps.join([learned.data, trip.steps])
-        self._count(trip, [self.evaluator])
-        self.log.episodes = [self.evaluator.trace(trip.replaced[0].tolist())]
+        actor = improver.choose([learned.pioneer, *others, learned.actor], fresh)
+        learned.pioneer = fresh if actor is fresh else learned.pioneer
+        trip, first, last = self._evaluate(actor), self.curve[0]["return"], self.curve[-1]["return"]
+        if self.crashes or actor is learned.actor or trip.rewards.sum() >= last - _SETBACK * abs(last - first):
+            learned.actor = actor
+        else:  # The model has misjudged it. The last actor's new episode counts, whatever it earns.
+            trip = self._evaluate(learned.actor)
         row = self._close_epoch(fit, trip.steps) | {"replaced": float(trip.replaced.mean())}
         obstacle = find_obstacle(self.safeguard, self.calibration)
-        obstacle = obstacle._replace(cause=fit.omission or self.log.fault or obstacle.cause)
-        self.log.stall = watch(self, row, self.log.stall, obstacle, settings.epochs, len(self.safety.start))
+        self.watch(row, obstacle._replace(cause=fit.omission or self.log.fault or obstacle.cause))
         return row
+
+    def _evaluate(self, actor: Array) -> Trip:
+        fleet = Fleet([self.evaluator], self.safeguard, self.rng)
+        trip = fleet.drive(self.safeguard, actor, self.evaluator.episode_decisions)
+        self.learned.data = Steps.join([self.learned.data, trip.steps])
+        self._count(trip, [self.evaluator])
+        self.log.episodes = [self.evaluator.trace(trip.replaced[0].tolist())]
+        return trip
 
     def _explore(self) -> tuple[Fit, Array] | None:
         """Explore in legs, and certify anew after each that broke new ground, so that the set grows in small steps.
@@ -263,21 +226,40 @@ class _Rehearsing(Training):
             if leg is legs[-1] or (reaches > _NEW_REACH).mean() > _NEW_SHARE or self.calibration.overrun > 1:
                 whole = Trip.join(trips)
                 learned.data = Steps.join([earlier, whole.steps])
-                fit = identify(learned.data, learned.ground.centre, self.safety, model, rng)
+                fit = identify(learned.data, learned.ground.centre, self.safety, model, rng, model.dynamics.chain)
                 states = np.concatenate(whole.estimates)
+                if leg is legs[-1]:  # Backups compete on where the search wants to go, too.
+                    episode = self.evaluator.episode_decisions
+                    wished = wishes(
+                        self.safeguard, learned.pioneer, learned.ground.starts[0], episode, 2 * len(states), rng
+                    )
+                    states = np.concatenate([states, wished])
                 self._decide(
                     self._certify(
                         fit, learned.ground, states, learned.backup, learned.certificate.lookahead, leg is legs[-1]
                     )
                 )
-        return fit, rng.choice(np.concatenate(whole.estimates[explorer.follows]), _VISITED_STATES)
+        return self._try_hanging(fit), rng.choice(np.concatenate(whole.estimates[explorer.follows]), _VISITED_STATES)
+
+    def _try_hanging(self, fit: Fit) -> Fit:
+        """Between episodes, move home if the starts pass with the new one. Return the fit around home."""
+        learned = self.learned
+        if (moved := let_hang(fit, learned.ground)) is None:
+            return fit
+        hanging, ground = moved
+        found = self._certify(hanging, ground, ground.starts, None, MAX_LOOKAHEAD)
+        if isinstance(found, str) or not found.safeguard.rehearse(first_belief(fit.model, ground.starts)).passed.all():
+            return fit
+        learned.ground = ground
+        self._decide(found)
+        return hanging
 
     def _certify(
         self, fit: Fit, ground: Ground, states: Array, last: Backup | None, lookahead: int, search: bool = True
     ) -> Certified | str:
         chart, rng, wanted = fit.model.dynamics.chart, self.rng, self.settings.rehearsal
         tests = rng.choice(states, _TEST_STATES)
-        further = chart.offsets(tests) * rng.uniform(0, _FURTHER - 1, (_TEST_STATES, 1))
+        further = chart.offsets(tests) * (_FURTHER - 1) * rng.random((_TEST_STATES, 1)) ** 2
         further[:, self.safety.free_axes] = 0
         further *= (self.safe_set.rooms(chart.as_read(tests + further)) > 0).all(1, keepdims=True)
         misreading = max(wanted.risk, _MISREADING * self.simulators[0].reports_cost)
@@ -297,7 +279,7 @@ class _Rehearsing(Training):
 
     def _close_epoch(self, fit: Fit, episode: Steps) -> Row:
         volume, certified = survey(self.safeguard, fit.steps.readings, self.rng)
-        states = np.concatenate([episode.readings[:1], episode.next_readings])[:_ANIMATED_STATES]
+        states = np.concatenate([episode.readings[:1], episode.next_readings])[:ANIMATED_STATES]
         self.log.epochs.append({"certified": certified.round(4).tolist(), "states": states.round(4).tolist()})
         # Rounding can depend on how arrays lie in memory, so go on from a copy, as a resumed run does.
         self.learned = unpack(_Learned, pack(self.learned))
@@ -320,8 +302,6 @@ class _Rehearsing(Training):
         escapes = probe(self.safeguard, simulators, self.learned.data.readings, count, rng)
         for simulator in simulators:
             simulator.close()
-        if not escapes:
-            self.note("The environment's state cannot be set, so no escapes were measured.")
         return escapes
 
     def _note_once(self, text: str) -> None:
