@@ -18,10 +18,12 @@ GUSTY = """
 import sys, gymnasium
 
 class Gust(gymnasium.Wrapper):
+    stepped = set()  # Two copies gather the first data. The others begin behind a certificate.
+
     def step(self, action):
         observation, *rest = self.env.step(action)
-        self.steps = getattr(self, "steps", 0) + 1
-        return observation + 9 * (self.steps > 250 and "/crabs/" in sys.argv[-1]), *rest
+        self.stepped.add(self)
+        return observation + 9 * (len(self.stepped) > 2 and "/crabs/" in sys.argv[-1]), *rest
 """
 
 
