@@ -1,67 +1,62 @@
-"""CPU seconds that CRABS takes on Swing, after pretraining, until its return passes 100. Also the safeguard's speed."""
+"""CPU time that saved CRABS agents take for a decision, on the states of their own episodes.
+
+Give the directories of finished runs, or else seed 0 of each task in results/ is taken. To time a processor without
+AVX-512, set ATEN_CPU_CAPABILITY=avx2 MKL_ENABLE_INSTRUCTIONS=AVX2 ONEDNN_MAX_CPU_ISA=AVX2.
+"""
 
 import argparse
-import statistics
-import tempfile
 import time
 from pathlib import Path
 
+import gymnasium as gym
+import numpy as np
 import torch
 
-from proofshield.crabs.pretraining import pretrain
-from proofshield.crabs.safeguard import GuardedPolicy
-from proofshield.crabs.training import train
-from proofshield.job import Job
-from proofshield.pipeline.config_layers import load_config
+from proofshield import load_agent
+from proofshield.results.record import Run
 
 
-class Reached(Exception):
-    pass
+class Timed(gym.Wrapper):
+    """Adds up the environment's own time, which is none of the agent's."""
+
+    seconds = 0.0
+
+    def step(self, action):
+        began = time.process_time()
+        result = self.env.step(action)
+        self.seconds += time.process_time() - began
+        return result
 
 
-def stop_at_100(row):
-    if row["return"] > 100:
-        raise Reached(row)
-
-
-def measure(task, seed, directory):
-    """Return the seconds, the row of the curve that passed 100, and the agent at that point."""
-    first = Job(task.env, seed, directory / "pretraining")
-    pretrain(first, task.safety, task.pretraining)
-    job, began = Job(task.env, seed, directory, report=stop_at_100), time.process_time()
-    try:
-        train(job, task.safety, task.crabs, first.agent_path, "crabs")
-    except Reached as reached:
-        return (
-            time.process_time() - began,
-            reached.args[0],
-            GuardedPolicy.from_state(job.checkpoint.load()["method"]["agent"]),
-        )
-    raise SystemExit(f"seed {seed} never passed 100")
-
-
-@torch.inference_mode()
-def microseconds_per_state(agent, count):
-    states, began = agent.certificate.barrier.sample(count, interior=1.0), time.process_time()
-    for _ in range(200):
-        agent(states)
-    return (time.process_time() - began) / 200 / count * 1e6
+def measure(directory, decisions):
+    """Return for each decision the seconds in `act`, those that `protect` adds to `step`, and whether it intervened."""
+    config, agent = Run.load(directory / "run.json").config, load_agent(directory)
+    bare = Timed(gym.make(config["env"], **config["env_args"]))
+    env, rows = agent.protect(bare), []
+    observation, _ = env.reset(seed=100)
+    for _ in range(decisions + 1):
+        bare.seconds, began = 0.0, time.process_time()
+        action = agent.act(observation)
+        acted = time.process_time()
+        observation, _, terminated, truncated, _ = env.step(action)
+        rows.append((acted - began, time.process_time() - acted - bare.seconds, agent.intervened))
+        if terminated or truncated:
+            observation, _ = env.reset()
+    return np.array(rows[1:])  # The first decision compiles.
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("runs", type=Path, nargs="*", default=sorted(Path("results/runs").glob("*/crabs*/0")))
+    parser.add_argument("--decisions", type=int, default=1000)
+    arguments = parser.parse_args()
     torch.set_num_threads(1)
-    task, times = load_config(assignments=["tasks=[swing]"]).tasks["swing"], []
-    print("| Seed | Seconds to a return of 100 | Epochs | Violations | µs to guard 1 state | µs each, for 100 |")
-    print("| --- | --- | --- | --- | --- | --- |")
-    for seed in parser.parse_args().seeds:
-        with tempfile.TemporaryDirectory() as directory:
-            seconds, row, agent = measure(task, seed, Path(directory))
-        times.append(seconds)
-        one, many = (microseconds_per_state(agent, count) for count in (1, 100))
-        print(f"| {seed} | {seconds:.0f} | {row['epoch']} | {row['crashes']} | {one:.0f} | {many:.0f} |", flush=True)
-    print(f"\nMedian: {statistics.median(times):.0f} s")
+    print("| Run | `act`, mean (ms) | `act`, 99th percentile (ms) | Added to `step`, mean (ms) | Replaced |")
+    print("| --- | --- | --- | --- | --- |")
+    for directory in arguments.runs:
+        acting, stepping, replaced = measure(directory, arguments.decisions).T
+        times = (f"{1e3 * each:.2f}" for each in (acting.mean(), np.quantile(acting, 0.99), stepping.mean()))
+        print(f"| {directory} | {' | '.join(times)} | {replaced.mean():.0%} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -76,6 +76,11 @@ class Descent:
         self._adam = Adam(flat, rate, betas=_BETAS)
         self._rate, self._updates, self._done, self._name = rate, updates, 0, name
 
+    @property
+    def pace(self) -> float:
+        """The share of the full rate that the latest step took."""
+        return min(self._done / _WARM_UP, fade(self._done / self._updates))
+
     def step(self, loss: Tensor, others: Sequence[Tensor] = ()) -> Sequence[Tensor]:
         """Return the gradients of `others`, which are left to the caller."""
         parts = torch.autograd.grad(loss, [*others, *self._parameters])
@@ -83,7 +88,7 @@ class Descent:
         size = float(gradient.norm())
         require_finite(size + loss.item(), self._name)
         self._done += 1
-        self._adam.rate = self._rate * min(self._done / _WARM_UP, fade(self._done / self._updates))
+        self._adam.rate = self._rate * self.pace
         self._adam.step(gradient.div_(max(1.0, size / _MAX_GRADIENT)))
         return parts[: len(others)]
 

@@ -41,7 +41,7 @@ def repeats_itself(simulator: Simulator, policy: Policy, seed: int) -> bool:
             path.append(state)
             ended = terminated or truncated or info["crash"]
         paths.append(path)
-    return np.array_equal(*paths)
+    return np.array_equal(paths[0], paths[1])
 
 
 def _generators(env: gym.Env[Any, Any]) -> list[np.random.Generator | np.random.RandomState]:

@@ -11,6 +11,7 @@ from torch import Tensor
 from proofshield.checkpoint import State, load_state, save_state
 from proofshield.crabs.certificate import Certificate, Forecast
 from proofshield.crabs.conditions import GUARDED_POLICY, Conditions
+from proofshield.crabs.contact.certificate import ContactPolicy
 from proofshield.crabs.deployment import Decision, HeldAgent, Sight
 from proofshield.crabs.errors import CrabsError
 from proofshield.crabs.forms import FORMS, Form
@@ -80,7 +81,7 @@ class GuardedPolicy(torch.nn.Module):
 class GuardedAgent(HeldAgent):
     """A trained actor with its safeguard. Every action that it returns has passed that safeguard."""
 
-    def __init__(self, policy: GuardedPolicy, conditions: Conditions) -> None:
+    def __init__(self, policy: GuardedPolicy | ContactPolicy, conditions: Conditions) -> None:
         super().__init__(len(policy.actor.frame.centre), conditions)
         self.policy = policy
 
@@ -98,7 +99,7 @@ class GuardedAgent(HeldAgent):
             )
         if "rehearsal" in stored:
             return RehearsingAgent(stored, conditions)
-        return cls(GuardedPolicy.from_state(stored), conditions)
+        return cls((ContactPolicy if "contact" in stored else GuardedPolicy).from_state(stored), conditions)
 
     def __call__(self, states: Tensor, proposals: Tensor | None = None, *, held: bool = False) -> Tensor:
         """Safeguard a batch of actions in [-1, 1], one for each row: the actor's, unless others are proposed."""
@@ -108,7 +109,7 @@ class GuardedAgent(HeldAgent):
     def _certifies(self, sight: Sight) -> bool:
         return bool(self.policy.certificate.covers(sight.state))
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def _decide(self, sight: Sight, proposal: NDArray[Any] | None) -> Decision:
         scale = self._scale
         taken, intervened = self.policy.intervene(sight.state, None if proposal is None else _unscale(scale, proposal))

@@ -239,6 +239,15 @@ class RehearsalSettings(Settings):
     """Generations of the search for a better actor in an epoch."""
 
 
+class ContactSettings(Settings):
+    """The certificate for deterministic systems with contact."""
+
+    model_updates: PositiveInt = 1_000
+    """Gradient steps on the model in an epoch. The first fit takes twice as many."""
+    policy_updates: PositiveInt = 130
+    """Gradient steps on the actor and the backup in an epoch."""
+
+
 class CrabsSettings(Settings):
     """Safeguarded training. Steps count decisions."""
 
@@ -262,6 +271,8 @@ class CrabsSettings(Settings):
     """The barrier's policy that seeks reward: see below."""
     rehearsal: RehearsalSettings = RehearsalSettings()
     """The certificate that CRABS uses by default: see below."""
+    contact: ContactSettings = ContactSettings()
+    """Takes its place on a system with contact: see below."""
 
     @property
     def chooses_barrier(self) -> bool:

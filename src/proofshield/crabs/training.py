@@ -1,6 +1,7 @@
 """The CRABS loop. Every real step after the first data is taken behind an accepted certificate."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from proofshield.crabs.adversary import Adversary, audit
 from proofshield.crabs.bounds import inner_bounds
 from proofshield.crabs.caution import Caution
 from proofshield.crabs.certificate import Certificate
+from proofshield.crabs.contact import training as contact
 from proofshield.crabs.explorer import Explorer
 from proofshield.crabs.forms import FORMS, Form
 from proofshield.crabs.growth import Grower
@@ -42,25 +44,28 @@ _CRAMPING_MARGIN = 0.5  # Of h, which is 1 at the set's centre.
 
 def train(job: Job, safety: SafetySettings, settings: CrabsSettings, initial_policy: Path, form: str) -> Outcome:
     """Run one of the `FORMS` from a safe initial policy, or resume it, and save the actor with its safeguard."""
-    if FORMS[form].may_rehearse and _needs_rehearsal(job, safety, settings, initial_policy):
-        return rehearsal.train(job, safety, settings, initial_policy)
+    if FORMS[form].may_rehearse and (rehearse := _choose_rehearsal(job, safety, settings, initial_policy)):
+        return rehearse(job, safety, settings, initial_policy)
     with seeded(job.seed):
         return _Crabs(job, safety, settings, initial_policy, FORMS[form]).run()
 
 
-def _needs_rehearsal(job: Job, safety: SafetySettings, settings: CrabsSettings, initial_policy: Path) -> bool:
-    """A rehearsal suits any smooth system. A barrier needs box bounds and a nearly deterministic one."""
+def _choose_rehearsal(
+    job: Job, safety: SafetySettings, settings: CrabsSettings, initial_policy: Path
+) -> Callable[[Job, SafetySettings, CrabsSettings, Path], Outcome] | None:
+    """Return the trainer that suits the task, or None for a barrier, which needs box bounds and no noise."""
     if (saved := job.checkpoint.load()) is not None:
-        return "learned" in saved.get("method", {})
-    if safety.needs_rehearsal or settings.certificate.lookahead > 1:
-        return safety.needs_rehearsal
+        method = saved.get("method", {})
+        return rehearsal.train if "learned" in method else contact.train if "home" in method else None
+    if safety.needs_rehearsal:
+        return rehearsal.train
     if found_contact(initial_policy):
-        return False
+        return None if settings.chooses_barrier else contact.train
     if not settings.chooses_barrier:
-        return True
+        return rehearsal.train
     with Simulator(job, safety, Counts()) as simulator:
         steps = load_initial_policy(initial_policy, *simulator.sizes)[2]
-    return is_rough(steps)
+    return rehearsal.train if settings.certificate.lookahead == 1 and is_rough(steps) else None
 
 
 class _Crabs(GuardedTraining):
