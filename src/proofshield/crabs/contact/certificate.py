@@ -17,7 +17,7 @@ _EXAGGERATION = 1.5  # Of the shocks. Among so few ordinary particles there woul
 _MARGIN = 0.22  # The share of the way from home to each bound that they must leave unused.
 # The backup is trained on the model, so it finds ways home that only the model has. They show as returns along which
 # the members disagree for long. A return may gather this many times the model's `doubt`.
-_BUDGET = 13.0
+_BUDGET = 14.0
 _SHARES = (1.0, 0.7, 0.35)  # Of the way from the backup's action to the proposal, as the safeguard tries them.
 _AUDITED_STATES, _ON_THE_EDGE = 2_000, 0.7
 

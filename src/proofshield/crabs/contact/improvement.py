@@ -26,7 +26,7 @@ _BOX_PRICE = 10.0  # For the square of any further share.
 _DOUBT_PRICES = 0.06, 1.0  # For each further multiple of the model's `doubt`. Only the actor must venture.
 _DOUBT_STRIDE = 4  # It takes every member, so it is measured on only one step in so many.
 # Without a price on force, a policy presses a joint against its stop, where no gradient tells what else it could do.
-_FORCE_PRICES, _CHATTER_PRICE = (0.25, 0.1), 0.05  # For the square of an action, and of its change.
+_FORCE_PRICES, _CHATTER_PRICE = (0.35, 0.1), 0.05  # For the square of an action, and of its change.
 _HOMING_PRICE, _AT_HOME = 0.6, 0.1  # For the logarithm of this plus the squared distance, at the last step.
 
 

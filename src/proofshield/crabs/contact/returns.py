@@ -97,7 +97,10 @@ def _compile(state_size: int, action_size: int) -> Kernel:
 
 
 def _follow(module: ir.Module, size: int, action_size: int) -> Code:
-    """One particle. It gives the decisions that it took to get home, or 0."""
+    """One particle. It gives the decisions that it took to get home, or 0.
+
+    `limits` holds the box's low and high row, the scale of a change, the exaggeration and the budget.
+    """
     code = Code(module, *[_FLOATS] * 5)
     weights, rival, shocks, limits, first = code.arguments
     inputs, square, budget = code.cells(size + action_size, _FLOAT), code.cells(1), code.cells(1)
@@ -113,9 +116,8 @@ def _follow(module: ir.Module, size: int, action_size: int) -> Code:
         with code.when(~(budget[0] > 0)):
             code.give(0)
         with code.loop(size) as axis:
-            error = code.intrinsic(
-                "exp", _get(outputs, axis + (size + 1)).at_least(LOG_ERRORS[0]).at_most(LOG_ERRORS[1])
-            )
+            log_error = _get(outputs, axis + (size + 1)).at_least(LOG_ERRORS[0]).at_most(LOG_ERRORS[1])
+            error = code.intrinsic("exp", log_error)
             change = _get(outputs, axis) + error * _get(shocks, time * size + axis) * _get(limits, 3 * size)
             value = _get(inputs, axis) + change * _get(limits, axis + 2 * size)
             with code.when(~((value > _get(limits, axis)) & (value < _get(limits, axis + size)))):

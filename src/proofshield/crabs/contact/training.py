@@ -46,6 +46,8 @@ class _Contact(GuardedTraining):
     def __init__(self, job: Job, safety: SafetySettings, settings: CrabsSettings, initial_policy: Path) -> None:
         super().__init__(job, safety, settings)
         self.initial_policy, self.starts, self.horizon = initial_policy, self.draw_starts(), _HORIZONS[0]
+        self.best: State | None = None
+        """The agent that has earned most in its evaluation, with that return."""
 
     def advance(self) -> Row:
         with seeded(self.job.seed, len(self.curve)):
@@ -60,11 +62,11 @@ class _Contact(GuardedTraining):
         return self.conclude(self.guarded.state(), escapes)
 
     def state(self) -> State:
-        own = {"agent": self.guarded.state(), "home": self.home_axes, "horizon": self.horizon}
+        own = {"agent": self.guarded.state(), "home": self.home_axes, "horizon": self.horizon, "best": self.best}
         return own | {"data": list(self.data), "log": asdict(self.log)}
 
     def restore(self, state: State) -> None:
-        self.guarded, self.home_axes = ContactPolicy.from_state(state["agent"]), state["home"]
+        self.guarded, self.home_axes, self.best = ContactPolicy.from_state(state["agent"]), state["home"], state["best"]
         self.horizon, self.data, self.log = state["horizon"], Transitions(*state["data"]), Log(**state["log"])
 
     def _begin(self) -> Row:
@@ -105,11 +107,24 @@ class _Contact(GuardedTraining):
             self.reject(self.log.fault)
             candidate.certificate = certificate
         self.guarded = candidate
-        total, states = self.evaluate(candidate.intervene, candidate.certificate.covers)
-        self._count_exits(states)
+        total, states = self._evaluate()
         row = self._close_epoch(total, states, fresh)
         self.watch(row, Obstacle(self.log.fault or "the model errs too much for the backup to get home", False))
         return row
+
+    def _evaluate(self) -> tuple[float, Tensor]:
+        """The safeguard's interventions make returns vary from epoch to epoch, so the run ends with its best agent.
+
+        That plays a new episode, which counts whatever it earns.
+        """
+        total, states = self.evaluate(self.guarded.intervene, self.guarded.certificate.covers)
+        self._count_exits(states)
+        if self.best is None or total > self.best["return"]:
+            self.best = {"return": total, "agent": self.guarded.state()}
+        elif len(self.curve) == self.settings.epochs and not self.crashes:
+            self.guarded, self.best = ContactPolicy.from_state(self.best["agent"]), None
+            return self._evaluate()
+        return total, states
 
     def _learn(self, fresh: Transitions, hard: Tensor, effort: int = 1) -> tuple[ContactPolicy, str | None]:
         """Train a copy of the agent on the data so far. Return it, and why it must be rejected, if it must."""
