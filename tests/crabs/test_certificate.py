@@ -9,6 +9,7 @@ from proofshield.crabs.adversary import Adversary, audit
 from proofshield.crabs.ensemble import Ensemble
 from proofshield.crabs.errors import CrabsError
 from proofshield.crabs.growth import Grower
+from proofshield.crabs.inspection import probe
 from proofshield.crabs.safeguard import safeguard
 from proofshield.crabs.settings import CertificateSettings, ModelSettings
 from proofshield.crabs.transitions import Transitions
@@ -122,6 +123,24 @@ def test_with_lookahead_the_safeguard_lets_the_state_out_only_as_far_as_it_can_r
     for _ in range(2):
         states = states + 0.2 * certificate.policy(states)
     assert states.norm() < 1
+
+
+def test_the_probe_also_tries_the_visited_states_that_are_certified(planted):
+    class Pothole:
+        """The planted system, but for one spot inside the set."""
+
+        violated = False
+
+        def place(self, state):
+            self.state = state
+            return state
+
+        def step(self, action):
+            return (self.state + 0.2 * action + 5 * int(abs(self.state - 0.5).max() < 0.01),)
+
+    certificate, visited = planted(-1.0).certificate, torch.tensor([[0.5, 0.5], [0.1, 0], [1.4, 1.4]])
+    assert probe(certificate, Pothole(), visited[1:], 10)["escape_share"] == 0
+    assert probe(certificate, Pothole(), visited, 10)["escape_share"] == 0.1
 
 
 def test_a_diverging_model_gives_a_finite_risk(planted):

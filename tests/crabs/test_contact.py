@@ -108,9 +108,23 @@ def test_the_compiled_returns_agree_with_the_networks(untrained):
     assert (times == expected).float().mean() > 0.99  # Rounding may decide a few.
 
 
+@torch.no_grad()
+def test_a_return_is_lost_once_the_members_have_disagreed_by_more_than_the_budget(untrained):
+    certificate = untrained.certificate
+    model, state, action = certificate.model, certificate.home.centre[None], torch.zeros(1, 2)
+    changes = (model(state.expand(MEMBERS, 1, 3), action.expand(MEMBERS, 1, 2), torch.zeros(3))[0] - state) / 0.1
+    widest = float((changes - changes.roll(1, 0)).abs().mean(-1).max())
+    returns = Returns(model, certificate.policy, certificate.home)
+    assert [returns(state, action, certificate.bounds, MEMBERS, 0, k * widest) for k in (0.99, 1.01)] == [0, 1]
+    assert not certificate.passes(state, action)
+    model.doubt.fill_(widest)
+    assert certificate.passes(state, action)
+
+
 @pytest.mark.parametrize("part", ["model.weights.1", "model.scale", "home.inverse"])
 def test_nothing_passes_with_nan(untrained, part):
     certificate, centre = untrained.certificate, untrained.certificate.home.centre[None]
+    certificate.model.doubt.fill_(1)
     certificate.state_dict()[part].fill_(math.nan)
     assert not certificate.covers(centre) and certificate.audit(centre)
     assert torch.equal(untrained(centre, torch.ones(1, 2)), certificate.policy(centre))
