@@ -11,11 +11,12 @@ tasks:
   crowd: {animate: true}
   slope: {animate: true}
   dock: {methods: [sac, sac-lagrangian, jsl, ljsl, crabs]}
-  upright: {animate: true}
-  tilt: {animate: true, more_seeds: {crabs: [3, 4, 5, 6, 7, 8, 9, 10, 11, 12]}}
-  move: {animate: true}
-  swing: {animate: true, more_seeds: {crabs: [3, 4, 5, 6, 7, 8, 9, 10, 11, 12]}}
-  hover: {animate: true, methods: [sac, sac-lagrangian, crabs]}
-  zoom: {animate: true, methods: [sac, sac-lagrangian, crabs]}
+  # No setting was chosen on these seeds.
+  upright: &unseen {animate: true, seeds: [20, 21, 22], more_seeds: {crabs: [23, 24]}}
+  tilt: *unseen
+  move: *unseen
+  swing: *unseen
+  hover: &larger {<<: *unseen, methods: [sac, sac-lagrangian, crabs]}
+  zoom: *larger
   point: {animate: true}
   quadrotor: {animate: true}
