@@ -180,9 +180,11 @@ class Certifier:
         return self._guard(certificate, min(MAX_LOOKAHEAD, lookahead + stay), spread=spread, stay=stay)
 
     def _choose_lookahead(self, safeguard: Safeguard, tests: Belief) -> Safeguard:
-        """Allow time for most returns from the test states, and for any excursion from the edge of home."""
-        certificate, rehearsal = safeguard.certificate, safeguard.rehearse(tests)
-        returns = np.quantile(np.append(rehearsal.lengths[rehearsal.passed], _LEAST_LOOKAHEAD), 0.95)
+        """Allow time for most returns from the test states and the starts, and for any excursion from home's edge."""
+        certificate, tested = safeguard.certificate, safeguard.rehearse(tests)
+        started = safeguard.rehearse(first_belief(self._model, self._ground.starts))
+        lengths = tested.lengths[tested.passed], started.lengths[started.covered & (started.lengths < MAX_LOOKAHEAD)]
+        returns = max(np.quantile(np.append(each, _LEAST_LOOKAHEAD), 0.95) for each in lengths)
         staying = self._guard(certificate, MAX_LOOKAHEAD, stay=MAX_LOOKAHEAD)
         distances = staying.roll(self._edge(staying, _AUDIT_STATES // 4)).distances
         is_away: Any = (distances[..., 0] > _WELL_INSIDE).any(0)
