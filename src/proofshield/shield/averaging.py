@@ -1,10 +1,10 @@
 """Narrowing a hidden constant by the sum of a `Measurement` over many steps."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import NamedTuple, Self
+from math import hypot, inf, nextafter, sqrt
+from typing import Self
 
 from proofshield.dl import syntax as s
 from proofshield.dl.polynomial import Polynomial
@@ -19,7 +19,8 @@ _GROWTH = 1.1
 _ROUNDING = 2.0**-48
 
 
-class Sensor(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Sensor:
     """A `Measurement`, with the numbers of one shield. Its noise is given in standard deviations."""
 
     text: str
@@ -52,14 +53,14 @@ class Sensor(NamedTuple):
             measurement.constant,
             layout.measurements[measurement],
             sum(abs(first) + abs(second) for first, second in gains.values()),
-            math.hypot(*map(sum, gains.values())),
+            hypot(*map(sum, gains.values())),
             sum(2 * abs(first) for first, _ in gains.values()),
             [layout.slots[after(name)] for name in gains],
             [(layout.slots[name], layout.slots[after(name)]) for name, (first, _) in gains.items() if first],
         )
 
 
-@dataclass
+@dataclass(slots=True)
 class Sum:
     """Over steps that follow one another. Each addition is rounded to the safe side."""
 
@@ -71,23 +72,22 @@ class Sum:
     last: list[float] | None = None
     """The readings with which the next step must begin."""
 
-    def add(self, sensor: Sensor, cells: Sequence[float], width: float) -> None:
-        term, least, most = cells[sensor.slot : sensor.slot + 3]
+    def add(self, sensor: Sensor, cells: Sequence[float], width: float) -> bool:
+        """Add a step, and tell whether it is time to use the sum again."""
+        slot = sensor.slot
+        term, least, most = cells[slot], cells[slot + 1], cells[slot + 2]
         self.count += 1
-        self.term = math.nextafter(self.term + (term - width * sensor.spread), math.inf)
-        self.least_factor = math.nextafter(self.least_factor + least, -math.inf)
-        self.most_factor = math.nextafter(self.most_factor + most, math.inf)
-        self.last = [cells[slot] for _, slot in sensor.links] if sensor.links else []
-
-    def is_due(self) -> bool:
-        """Whether it is time to use the sum again."""
+        self.term = nextafter(self.term + (term - width * sensor.spread), inf)
+        self.least_factor = nextafter(self.least_factor + least, -inf)
+        self.most_factor = nextafter(self.most_factor + most, inf)
+        self.last = [cells[later] for _, later in sensor.links] if sensor.links else []
         return self.count >= self.used_at * _GROWTH and self.least_factor * self.most_factor > 0
 
     def limits(self, sensor: Sensor, budget: Budget) -> tuple[float, float]:
-        """Between which the constant lies. The sum must be due."""
+        """Between which the constant lies. Call it only when `add` says so."""
         self.used_at, error = self.count, budget.width * sensor.at_ends
         if sensor.deviation:
-            error += budget.spend_on_a_mean() * sensor.deviation * math.sqrt(self.count)
+            error += budget.spend_on_a_mean() * sensor.deviation * sqrt(self.count)
         most = self.term + error + (abs(self.term) + error) * _ROUNDING
         ends = most / self.least_factor, most / self.most_factor
-        return (-math.inf, max(ends)) if self.least_factor > 0 else (min(ends), math.inf)
+        return (-inf, max(ends)) if self.least_factor > 0 else (min(ends), inf)

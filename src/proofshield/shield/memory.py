@@ -86,8 +86,7 @@ class Memory:
                 continue
             if total is None or total.last != ([cells[slot] for slot, _ in sensor.links] if sensor.links else []):
                 total = Sum()
-            total.add(sensor, cells, width)
-            if total.is_due():
+            if total.add(sensor, cells, width):
                 name, limits = sensor.constant, total.limits(sensor, noise.budget)
                 place = self._layout.intervals[name]
                 low, high = self._cells[place : place + 2]
