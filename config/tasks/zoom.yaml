@@ -12,4 +12,4 @@ safety:
   high: [null, 0.2, null, null, null, null, null, null, null, null, null]
   hold: 4
 
-crabs: {epochs: 22, exploration_steps: 3200, copies: 16}
+crabs: {epochs: 26, exploration_steps: 3200, copies: 16}

@@ -43,7 +43,8 @@ class Returns:
             _layers(model.frame, [(weight[member], bias[member, 0]) for weight, bias in model.layers])
             for member in range(MEMBERS)
         ]
-        self._weights = np.stack([np.concatenate([own, homing, steering]) for own in members])
+        # torch puts its numbers at the start of a cache line, so no load of a row straddles two.
+        self._weights = torch.tensor(np.stack([np.concatenate([own, homing, steering]) for own in members]))
         self._scale, self._shocks = model.scale.numpy().copy(), model.shocks.numpy().copy()
 
     def __call__(
@@ -66,7 +67,7 @@ class Returns:
         times = np.empty(len(inputs), np.int64)
         if (states.shape[1], actions.shape[1]) != self._sizes or particles * LOOKAHEAD > len(self._shocks):
             raise ValueError(f"expected states of {size} numbers, actions of {self._sizes[1]}, and enough shocks")
-        arrays = self._weights, self._shocks, limits, inputs, times
+        arrays = self._weights.numpy(), self._shocks, limits, inputs, times
         _compile(*self._sizes)(*(each.ctypes.data for each in arrays), self._weights.shape[1], len(inputs), particles)
         return torch.from_numpy(times)
 
@@ -145,11 +146,15 @@ def _network(weights: Value, values: Value, sizes: Iterable[int]) -> tuple[Value
         vector = ir.VectorType(_FLOAT, width)
         total, lanes = code.cells(1, vector), ir.VectorType(ir.IntType(32), width)([0] * width)
         total[0] = Value(code, builder.load(builder.bitcast(weights.raw, vector.as_pointer()), align=4))
-        with code.loop(inputs) as index:
-            value = values[index].raw
-            if layer:
-                value = builder.select(builder.fcmp_ordered("<", value, _FLOAT(0)), _FLOAT(0), value)
-            shared = builder.insert_element(vector(None), value, INDEX(0))
+        active, count = code.cells(inputs, INDEX), code.cells(1, INDEX)
+        count[0] = 0
+        with code.loop(inputs) as index:  # Most units are off, and their rows need not be read. NaN counts as on.
+            active[count[0]] = index
+            is_on = builder.fcmp_unordered(">" if layer else "!=", values[index].raw, _FLOAT(0))
+            count[0] += Value(code, builder.zext(is_on, INDEX))
+        with code.loop(count[0]) as rank:
+            index = active[rank]
+            shared = builder.insert_element(vector(None), values[index].raw, INDEX(0))
             row = builder.load(builder.bitcast(weights.offset((index + 1) * width).raw, vector.as_pointer()), align=4)
             term = builder.fmul(builder.shuffle_vector(shared, shared, lanes), row, flags=["contract"])
             total[0] = Value(code, builder.fadd(total[0].raw, term, flags=["contract"]))
