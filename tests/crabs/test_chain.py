@@ -8,7 +8,7 @@ import pytest
 
 from proofshield.crabs.rehearsal.backup import Certifier, Ground, let_hang
 from proofshield.crabs.rehearsal.certificate import MAX_LOOKAHEAD, Terms
-from proofshield.crabs.rehearsal.chain import find_chain
+from proofshield.crabs.rehearsal.chain_fitting import find_chain
 from proofshield.crabs.rehearsal.filtering import first_belief, update
 from proofshield.crabs.rehearsal.identification import identify
 from proofshield.crabs.rehearsal.policies import parameter_count

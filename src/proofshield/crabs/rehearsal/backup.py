@@ -26,8 +26,8 @@ from proofshield.crabs.safe_set import Array, SafeSet
 _LEAST_LOOKAHEAD, _LOOKAHEAD_SLACK = 10, 1.3
 _EFFORTS = 0.03, 0.3, 3.0  # What the actions cost a regulator, against the state, both in units of the data's reach.
 _MUTANTS, _MUTATION = 24, 1.2  # Regulators whose log weights are those of the last, plus noise of this deviation.
-_PUSH = 0.05  # Of the actions' reach.
-_NUDGE = 1e-6
+_PUSH = 0.05  # Of the actions' reach: the size of the push that topples a raised link.
+_NUDGE = 1e-6  # For the derivatives of what a policy senses.
 _DOUBLINGS, _DISCOUNT = 12, 0.9995  # The discount lets the Riccati equation settle where some number cannot be steered.
 _HASTE = 0.1  # Taking the whole lookahead counts as much as failing from this share of the test states.
 _PROMISE = 0.3  # The weight of how near each test came to passing, which decides where none passes.

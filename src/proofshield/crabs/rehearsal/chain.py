@@ -3,25 +3,13 @@
 Its equations have a few dozen constants. Once those explain wide data to 0.3%, they also hold between the data.
 """
 
-from dataclasses import dataclass, replace
-from itertools import product
+from dataclasses import dataclass
 
 import numpy as np
-import scipy.optimize
 
-from proofshield.crabs.rehearsal.steps import Steps, wrap
-from proofshield.crabs.safe_set import Array, SafeSet
+from proofshield.crabs.safe_set import Array
 
-_MAX_JOINTS, _MAX_SLIDES = 4, 2
-_PAIRED = 0.98  # The least correlation between the steps of a position and its speed.
-_FITTED_STEPS, _MAX_ROUNDS = 400, 60
-_SATURATIONS = np.linspace(0.1, 1, 10)  # First guesses of the action at which the actuators saturate.
-_UNUSED = 1e-10  # The first guess of a weight is so small if its term is always 0, as gravity's is for a cart.
-_PLAUSIBLE = 0.1  # Of a typical step. A first guess that errs by more is no chain.
-_EXACT, _EXACT_SHARE = 3e-3, 0.99  # So many of all steps must be explained to this share of a typical one.
-_COARSE = 3e-4  # One substep serves if it explains them even to this share.
 _RUN_ON = 1.25  # Times the way to rest under a constant force. The force changes a little during a step.
-_WELL_SEEN = np.pi / 2  # A link must have been seen over such an angle, for its constants to hold right round.
 
 
 @dataclass(frozen=True)
@@ -35,7 +23,7 @@ class Chain:
     is_winding: Array
     """Whether each body is a link that may swing right round."""
     weights: Array
-    """For each body, its two couplings to each body, and then the weight of each of the `_forces`."""
+    """For each body, its two couplings to each body, and then the weight of each force that `geometry` lists."""
     saturation: Array
     """The least and the greatest actions that have an effect."""
     seconds: float
@@ -48,14 +36,12 @@ class Chain:
 
     def change(self, states: Array, actions: Array) -> Array:
         """The change of the state in one decision. The arguments may hold floats or `Lanes`."""
-        count, step = len(self.totals), self.seconds / self.substeps
-        drives, start = _saturate(actions, self.saturation), np.concatenate(self.bodies(states), axis=-1)
+        step = self.seconds / self.substeps
+        drives, start = saturate(actions, self.saturation), np.concatenate(self.bodies(states), axis=-1)
 
         def rates(moved: Array) -> Array:
-            now = start + moved
-            return np.concatenate(
-                [now[..., count:], self._accelerations(now[..., :count], now[..., count:], drives)], -1
-            )
+            positions, speeds = np.split(start + moved, 2, axis=-1)
+            return np.concatenate([speeds, self._accelerations(positions, speeds, drives)], axis=-1)
 
         moved = 0 * start
         for _ in range(self.substeps):
@@ -69,9 +55,8 @@ class Chain:
 
     def turning_points(self, before: Array, after: Array) -> Array:
         """The states `after` each step, but with each joint that turned back during the step at its furthest."""
-        start, end, first, last = (
-            each.take(axes, -1) for axes in (self.positions, self.speeds) for each in (before, after)
-        )
+        start, end = before.take(self.positions, -1), after.take(self.positions, -1)
+        first, last = before.take(self.speeds, -1), after.take(self.speeds, -1)
         run = (_RUN_ON * self.seconds / 2) * first * abs(first) / (abs(first - last) + 1e-30)
         furthest = after.copy()
         furthest[..., self.positions] = np.where(first * last < 0, start + run, end)
@@ -106,7 +91,7 @@ class Chain:
     def _accelerations(self, positions: Array, speeds: Array, drives: Array) -> Array:
         """Lagrange's equations, each divided by its own body's inertia."""
         count = len(self.totals)
-        along, across, forces = _geometry(positions, speeds, drives, self.is_hinge)
+        along, across, forces = geometry(positions, speeds, drives, self.is_hinge)
         first, second, gains = np.split(self.weights, [count, 2 * count], axis=1)
         inertia = np.eye(count) + first * along + second * across
         whirl = (first * across - second * along) * (self.is_hinge * speeds * speeds)[..., None, :]
@@ -118,85 +103,7 @@ class Chain:
         return rows[..., -1]
 
 
-def find_chain(steps: Steps, safe_set: SafeSet, rng: np.random.Generator) -> Chain | None:
-    """Return the chain that explains these steps exactly, if there is one."""
-    changes = wrap(steps.next_readings - steps.readings, steps.turns(safe_set.safety.angle_axes)[0])
-    typical = changes.std(0)
-    if not typical.all() or len(typical) > 2 * _MAX_JOINTS or len(changes) < _FITTED_STEPS:
-        return None
-    oddest = (abs(steps.readings - steps.readings.mean(0)) / steps.readings.std(0)).argsort(0).argsort(0).max(1)
-    rows = np.append(oddest.argsort()[-_FITTED_STEPS // 2 :], rng.integers(len(changes), size=_FITTED_STEPS // 2))
-    states, actions = steps.readings[rows], steps.actions[rows]
-    guess = _guess(states, actions, changes[rows])
-    if guess is None:
-        return None
-    sizes = np.cumsum([guess.weights.size, guess.saturation.size])
-    is_used = abs(guess.weights) > _UNUSED
-
-    def build(constants: Array) -> Chain:
-        weights, saturation, (seconds,) = np.split(constants, sizes)
-        return replace(
-            guess,
-            weights=is_used * weights.reshape(is_used.shape),
-            saturation=saturation.reshape(2, -1),
-            seconds=seconds,
-        )
-
-    def errors(constants: Array) -> Array:
-        misses: Array = (build(constants).change(states, actions) - changes[rows]) / typical
-        return np.nan_to_num(misses.ravel(), nan=1e3).clip(-1e3, 1e3)
-
-    with np.errstate(all="ignore"):
-        start = np.concatenate([guess.weights.ravel(), guess.saturation.ravel(), [guess.seconds]])
-        chain = build(scipy.optimize.least_squares(errors, start, ftol=1e-3, max_nfev=_MAX_ROUNDS).x)
-    for candidate, tolerance in (replace(chain, substeps=1), _COARSE), (chain, _EXACT):
-        is_exact = (abs(candidate.change(steps.readings, steps.actions) - changes) < tolerance * typical).all(1)
-        if is_exact.mean() >= _EXACT_SHARE:
-            return _with_winding(candidate, steps.readings, safe_set)
-    return None
-
-
-def _with_winding(chain: Chain, seen: Array, safe_set: SafeSet) -> Chain:
-    """A link may swing right round if the task says that its angle winds, no room reads it, and all after it may."""
-    is_read, swept = (
-        safe_set.reads(),
-        np.ptp(wrap(chain.bodies(seen)[0] - chain.bodies(seen[0])[0], chain.is_hinge), axis=0),
-    )
-    may = chain.is_hinge & np.isin(chain.positions, safe_set.safety.angle_axes) & (swept >= _WELL_SEEN)
-    may &= ~is_read[chain.positions] & ~is_read[chain.speeds]
-    return replace(chain, is_winding=np.logical_and.accumulate(may[::-1])[::-1])
-
-
-def _guess(states: Array, actions: Array, changes: Array) -> Chain | None:
-    """Try each kind of chain, by a regression in the middle of each step."""
-    size, middles = states.shape[1], states + changes / 2
-    correlations = np.corrcoef(changes.T, middles.T)[:size, size:]
-    positions = np.flatnonzero(correlations.max(1) > _PAIRED)
-    speeds, count = correlations.argmax(1)[positions], len(positions)
-    if sorted([*positions, *speeds]) != list(range(size)):
-        return None
-    seconds = float(np.median(changes[:, positions].std(0) / middles[:, speeds].std(0)))
-    best, least = None, _PLAUSIBLE
-    for slides, is_relative, level in product(range(min(count, _MAX_SLIDES + 1)), (True, False), _SATURATIONS):
-        is_hinge, saturation = np.arange(count) >= slides, np.outer([-level, level], np.ones(actions.shape[1]))
-        totals = np.eye(count) + is_relative * np.triu(np.outer(is_hinge, is_hinge), 1)
-        rates, pushes = middles[:, speeds] @ totals, changes[:, speeds] @ totals / seconds
-        along, across, forces = _geometry(
-            middles[:, positions] @ totals, rates, _saturate(actions, saturation), is_hinge
-        )
-        push, whirl, others = pushes[:, None], (is_hinge * rates**2)[:, None], 1 - np.eye(count)
-        couplings = -others * (along * push + across * whirl), -others * (across * push - along * whirl)
-        designs = np.concatenate([*couplings, forces], axis=-1).swapaxes(0, 1)
-        weights = np.linalg.pinv(designs, rcond=1e-9) @ pushes.T[..., None]
-        if (error := (((designs @ weights)[..., 0].T - pushes).std(0) / pushes.std(0)).mean()) < least:
-            best, least = (
-                Chain(positions, speeds, totals, is_hinge, is_hinge, weights[..., 0], saturation, seconds),
-                error,
-            )
-    return best
-
-
-def _geometry(positions: Array, speeds: Array, drives: Array, is_hinge: Array) -> tuple[Array, Array, Array]:
+def geometry(positions: Array, speeds: Array, drives: Array, is_hinge: Array) -> tuple[Array, Array, Array]:
     """Return the cosine and the sine of the angle between each two bodies, and the forces that may act on each body.
 
     Those are gravity, in two parts, the friction of each body, each actuator, and a constant.
@@ -209,7 +116,8 @@ def _geometry(positions: Array, speeds: Array, drives: Array, is_hinge: Array) -
     return cosines * cosines.mT + sines * sines.mT, sines * cosines.mT - cosines * sines.mT, forces
 
 
-def _saturate(actions: Array, saturation: Array) -> Array:
+def saturate(actions: Array, saturation: Array) -> Array:
+    """Clip the actions, with arithmetic that `Lanes` have too."""
     low, high = saturation
     clipped: Array = (abs(actions - low) - abs(actions - high) + (low + high)) / 2
     return clipped

@@ -8,7 +8,8 @@ import torch
 
 from proofshield.crabs.controller import load_controller
 from proofshield.crabs.pretraining import load_initial_policy
-from proofshield.crabs.rehearsal.chain import Chain, find_chain
+from proofshield.crabs.rehearsal.chain import Chain
+from proofshield.crabs.rehearsal.chain_fitting import find_chain
 from proofshield.crabs.rehearsal.first_data import Controller
 from proofshield.crabs.rehearsal.steps import Steps
 from proofshield.crabs.safe_set import Array

@@ -128,10 +128,8 @@ class _Rehearsing(GuardedTraining):
             centre, late = find_centre(episodes, safety)
             data = Steps.join([*earlier, *trials, *episodes])
             fit = identify(data, centre, safety, None, rng, chain)
-            dynamics, seen = (
-                fit.model.dynamics,
-                Steps.join([*trials, *episodes]).readings if chain else fit.steps.readings,
-            )
+            dynamics = fit.model.dynamics
+            seen = (Steps.join([*trials, *episodes]) if chain else fit.steps).readings  # Where the controller has been.
             imitation = imitate(dynamics.senses(seen), controller(seen), safety.free_axes, rng)
             ground = Ground(centre, np.atleast_2d(np.cov(dynamics.chart.offsets(late.readings).T)), imitation, starts)
             if safety.data:
@@ -229,10 +227,8 @@ class _Rehearsing(GuardedTraining):
                 fit = identify(learned.data, learned.ground.centre, self.safety, model, rng, model.dynamics.chain)
                 states = np.concatenate(whole.estimates)
                 if leg is legs[-1]:  # Backups compete on where the search wants to go, too.
-                    episode = self.evaluator.episode_decisions
-                    wished = wishes(
-                        self.safeguard, learned.pioneer, learned.ground.starts[0], episode, 2 * len(states), rng
-                    )
+                    start, episode = learned.ground.starts[0], self.evaluator.episode_decisions
+                    wished = wishes(self.safeguard, learned.pioneer, start, episode, 2 * len(states), rng)
                     states = np.concatenate([states, wished])
                 self._decide(
                     self._certify(
