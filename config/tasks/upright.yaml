@@ -9,4 +9,12 @@ safety:
   low: [-1.5, null]
   high: [1.5, null]
 
-crabs: {exploration_steps: 800}
+pretraining:
+  action_cost: 1.5  # Rest near upright. Holding the start angle takes most of the torque.
+
+crabs:
+  exploration_steps: 800
+  barrier: false  # So the next three serve crabs-paper alone.
+  model: {width: 16, updates: 100}
+  certificate: {width: 32, updates: 150, batch: 64, chains: 128, audit_states: 5000}
+  actor: {updates: 600, discount: 0.95, shortfall_power: 0.5}

@@ -17,7 +17,7 @@ from proofshield.crabs.ensemble import Ensemble
 from proofshield.crabs.growth import Grower
 from proofshield.crabs.pretraining import load_initial_policy, pretrain
 from proofshield.crabs.safeguard import GuardedAgent
-from proofshield.crabs.settings import SafetySettings
+from proofshield.crabs.settings import CrabsSettings, SafetySettings
 from proofshield.crabs.simulator import Simulator
 from proofshield.crabs.training import train
 from proofshield.crabs.transitions import Transitions
@@ -302,3 +302,16 @@ def test_the_simulator_obeys_the_reset_options_and_the_cost_of_a_task(tmp_path, 
         Simulator(job, safety, Counts()).reset()
     with pytest.raises(ProofshieldError, match="lacks 'speed'"):
         Simulator(job, safety.model_copy(update={"names": ["x", "speed"]}), Counts()).reset()
+
+
+@pytest.mark.parametrize(
+    ("given", "is_chosen"),
+    [
+        ({"epochs": 3, "certificate": {"probe_states": 10}}, False),
+        ({"barrier": True}, True),
+        ({"actor": {"updates": 10}}, True),
+        ({"actor": {"updates": 10}, "barrier": False}, False),
+    ],
+)
+def test_a_task_that_tunes_the_barrier_keeps_it_unless_it_says_otherwise(given, is_chosen):
+    assert CrabsSettings(**given).chooses_barrier is is_chosen

@@ -261,8 +261,8 @@ class CrabsSettings(Settings):
     """Decisions that each epoch takes behind the safeguard."""
     copies: PositiveInt = 10
     """Copies of the environment that share those decisions."""
-    barrier: bool = False
-    """Certify with a barrier. A change to `model`, `certificate` or `actor` implies it, but for `probe_states`."""
+    barrier: bool | None = None
+    """Whether `crabs` certifies with a barrier. By default it does if `model`, `certificate` or `actor` is changed."""
     model: ModelSettings = ModelSettings()
     """The barrier's learned dynamics: see below."""
     certificate: CertificateSettings = CertificateSettings()
@@ -277,4 +277,4 @@ class CrabsSettings(Settings):
     @property
     def chooses_barrier(self) -> bool:
         defaults = ModelSettings(), CertificateSettings(probe_states=self.certificate.probe_states), ActorSettings()
-        return self.barrier or (self.model, self.certificate, self.actor) != defaults
+        return (self.model, self.certificate, self.actor) != defaults if self.barrier is None else self.barrier
