@@ -40,10 +40,14 @@ class Frame:
         self.action = self.numbers[layout.slots[layout.monitor.actions[0]] :][: self.point.size]
         self.low[:], self.high[:] = -math.inf, math.inf
         self._tracker, self._has_items = Tracker(engine), bool(layout.tracked)
-        self._scratch = memory.values.copy()
+        scratch = memory.values.copy()
+        self._scratch: Any = scratch.data
         """Stands in for the memory's values where a kernel is to learn nothing."""
+        self._earlier: Any = scratch.copy().data
+        self._narrow: Any = scratch.copy().data
+        """The memory's values before a noisy step, and the same with narrower error bounds."""
         self._values, self._scratch_values, self._numbers = (
-            c_void_p(array.ctypes.data) for array in (memory.values, self._scratch, self.numbers)
+            c_void_p(array.ctypes.data) for array in (memory.values, scratch, self.numbers)
         )
         self._sensors = memory.sensors(layout)
         self._noisy_in_state = layout.count_noisy(set(map(variable, layout.measured)))
@@ -113,9 +117,9 @@ class Frame:
         """Run the model monitor, and learn from the step if it conforms."""
         if not (noise := self.memory.noise):
             return self._check_motion()
-        earlier = self.memory.values.copy()
-        if violation := self._check_motion() or self._check_noise(noise, earlier):
-            self.memory.values[:] = earlier
+        self._earlier[:] = self.memory.cells
+        if violation := self._check_motion() or self._check_noise(noise):
+            self.memory.cells[:] = self._earlier
         return violation
 
     def diagnosed(self, violation: ModelViolation) -> ModelViolation:
@@ -173,12 +177,13 @@ class Frame:
         tracker.unaligned = tracker.after.copy()
         return None
 
-    def _check_noise(self, noise: Noise, earlier: Doubles) -> ModelViolation | None:
+    def _check_noise(self, noise: Noise) -> ModelViolation | None:
         """For a step that has passed with the full error bounds."""
-        self._broken, tracker = s.TRUE, self._tracker
-        cells = self.cells.tolist()
+        self._broken, tracker, cells = s.TRUE, self._tracker, self.cells
         if noise.alarm.is_due():
-            narrow, items = earlier.copy(), tracker.items if tracker.unaligned is None else self._paired
+            cells = cells.tolist()  # The narrower try overwrites the step's measurements.
+            narrow, items = self._narrow, tracker.items if tracker.unaligned is None else self._paired
+            narrow[:] = self._earlier
             narrow[self.layout.values[WIDTH]] = OUTLIER
             needed_outliers = self._try(self.engine.step, items, narrow) > 0
             if needed_outliers and items.size and not tracker.has_ids:  # Two that stand close may have changed places.
@@ -190,8 +195,8 @@ class Frame:
         noise.notice_replay(self._sensors, cells)
         return self.memory.average(noise, self._sensors, cells)
 
-    def _try(self, kernel: Kernel, items: Doubles, values: Doubles | None = None) -> int:
-        self._scratch[:] = self.memory.values if values is None else values
+    def _try(self, kernel: Kernel, items: Doubles, values: memoryview | None = None) -> int:
+        self._scratch[:] = self.memory.cells if values is None else values
         arguments = self._tracker.arguments if items is self._tracker.items else as_arguments(items)
         return kernel(self._scratch_values, self._numbers, *arguments)
 
@@ -209,4 +214,4 @@ class Frame:
 
 
 def _total(counts: tuple[int, int], items: Doubles) -> int:
-    return counts[0] + counts[1] * len(items.T)
+    return counts[0] + (counts[1] and counts[1] * len(items.T))

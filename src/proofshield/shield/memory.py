@@ -43,7 +43,7 @@ class Memory:
         self._layout, self._given, self._width = layout, given, layout.values[WIDTH]
         self.values = np.zeros(self._width + 1)
         """As the kernels take them."""
-        self._cells: Any = self.values.data  # The same memory, quicker for single numbers.
+        self.cells: Any = self.values.data  # The same memory, quicker for single numbers.
         self.values[: len(given)] = list(given.values())
         for name in layout.intervals:
             self.interval(name)[:] = given.get(name, UNKNOWN_RANGE)
@@ -55,7 +55,7 @@ class Memory:
 
     @property
     def width(self) -> float:
-        return self._cells[self._width]  # type: ignore[no-any-return]
+        return self.cells[self._width]  # type: ignore[no-any-return]
 
     def interval(self, name: str) -> Any:
         """The two ends between which a learned parameter or a hidden constant lies."""
@@ -72,14 +72,14 @@ class Memory:
 
     def count_readings(self, count: int) -> None:
         if self.noise:
-            self._cells[self._width] = self.noise.budget.spend_on_readings(count)
+            self.cells[self._width] = self.noise.budget.spend_on_readings(count)
 
     def sensors(self, layout: Layout) -> list[Sensor]:
         return list(filter(None, (Sensor.of(each, layout, self._given) for each in layout.measurements)))
 
     def average(self, noise: Noise, sensors: Sequence[Sensor], cells: Sequence[float]) -> ModelViolation | None:
         """Add a step to each sensor's sum, and now and then use that."""
-        sums, width = noise.sums, self.width
+        sums, width = noise.sums, self.cells[self._width]
         for sensor in sensors:
             total = sums.pop(sensor.text, None)
             if not math.isfinite(cells[sensor.slot]):
@@ -89,12 +89,12 @@ class Memory:
             if total.add(sensor, cells, width):
                 name, limits = sensor.constant, total.limits(sensor, noise.budget)
                 place = self._layout.intervals[name]
-                low, high = self._cells[place : place + 2]
+                low, high = self.cells[place : place + 2]
                 if limits[0] > high or limits[1] < low:
                     remark = f". The last {total.count} steps put it between {limits[0]:.7g} and {limits[1]:.7g}"
                     known = {f"least {name}": low, f"greatest {name}": high}
                     return ModelViolation("plant", f"that {name} is constant", known, remark)
-                self._cells[place], self._cells[place + 1] = max(low, limits[0]), min(high, limits[1])
+                self.cells[place], self.cells[place + 1] = max(low, limits[0]), min(high, limits[1])
             sums[sensor.text] = total
         return None
 

@@ -67,6 +67,8 @@ class NoiseAlarm:
         return self.steps % 2 == 1
 
     def rings(self, needed_outliers: bool, readings: int) -> bool:
+        if not (needed_outliers or self.evidence):
+            return False
         chance = 1 - (1 - _OUTLIER_RATE) ** readings
         self.evidence = max(0.0, self.evidence + needed_outliers * math.log(_ODDS) - math.log1p(chance * (_ODDS - 1)))
         if rings := self.evidence > math.log(self.steps * (self.steps + 1) / _FALSE_ALARM):
