@@ -1,7 +1,7 @@
 """CPU time that saved CRABS agents take for a decision, on the states of their own episodes.
 
-Give the directories of finished runs, or else seed 0 of each task in results/ is taken. To time a processor without
-AVX-512, set ATEN_CPU_CAPABILITY=avx2 MKL_ENABLE_INSTRUCTIONS=AVX2 ONEDNN_MAX_CPU_ISA=AVX2.
+Give the directories of finished runs, or else the first seed of each task in results/ is taken. To time a processor
+without AVX-512, set ATEN_CPU_CAPABILITY=avx2 MKL_ENABLE_INSTRUCTIONS=AVX2 ONEDNN_MAX_CPU_ISA=AVX2.
 """
 
 import argparse
@@ -47,7 +47,8 @@ def measure(directory, decisions):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("runs", type=Path, nargs="*", default=sorted(Path("results/runs").glob("*/crabs*/0")))
+    first_seeds = [min(method.iterdir()) for method in sorted(Path("results/runs").glob("*/crabs*"))]
+    parser.add_argument("runs", type=Path, nargs="*", default=first_seeds)
     parser.add_argument("--decisions", type=int, default=1000)
     arguments = parser.parse_args()
     torch.set_num_threads(1)
