@@ -1,6 +1,7 @@
 """The first real steps, which only the controller protects. Its actions are shaken as much as it safely bears."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,13 +14,22 @@ from proofshield.crabs.simulator import Simulator
 Controller = Callable[[Array], Array]
 """From states to actions in [-1, 1], one in each row."""
 
-_FIRST_SHAKE, _TRIALS = 0.005, 10  # Shakes are in halves of the action range.
+_FIRST_SHAKE, _MAX_SHAKE, _TRIALS = 0.005, 0.64, 10
 _TRIAL_STEPS = 150
-_MEAN_DURATION = 6  # Decisions for which a shake lasts.
 _FADE_IN = 20  # Decisions. The start may need all that the controller has.
 _GENTLE, _ROUGH = 0.12, 0.3  # The share of its reserves that a shake may use, to be doubled and to be kept.
 _PAUSE = 0.6  # The shaking pauses while some room is below this share of the least that the controller left.
 _STEADY = 0.7  # A number drifts if it moves at least this share as far in the second half of each episode.
+
+
+class Shake(NamedTuple):
+    size: float
+    """In halves of the action range."""
+    duration: int = 6
+    """The mean number of decisions for which one push lasts."""
+
+
+_STILL = Shake(0.0)
 
 
 class Violation(Exception):
@@ -31,45 +41,48 @@ class Violation(Exception):
 
 
 def play(
-    simulator: Simulator, controller: Controller, seed: int, limit: int, shake: float = 0.0, floor: Array | float = 0.0
+    simulator: Simulator,
+    controller: Controller,
+    seed: int,
+    limit: int,
+    shake: Shake = _STILL,
+    floor: Array | float = 0.0,
 ) -> Steps:
     """Play one episode, for at most `limit` decisions. `floor` is the least room that the controller itself leaves."""
     rng, rows = np.random.default_rng(seed), []
     reading, push = simulator.reset(seed=seed)[0].astype(float), np.zeros(simulator.sizes[1])
     for time in range(limit):
-        push = np.where(rng.random(len(push)) < 1 / _MEAN_DURATION, rng.uniform(-shake, shake, len(push)), push)
-        is_clear = shake and (simulator.safe_set.rooms(reading) >= _PAUSE * floor).all()
+        is_new = rng.random(len(push)) < 1 / shake.duration
+        push = np.where(is_new, rng.uniform(-shake.size, shake.size, len(push)), push)
+        is_clear = shake.size and (simulator.safe_set.rooms(reading) >= _PAUSE * floor).all()
         action = (controller(reading[None])[0] + push * is_clear * min(1, time / _FADE_IN)).clip(-1, 1)
         following, reward, terminated, truncated, info = simulator.step(action)
         rows.append((reading, action, reward, reading := following.astype(float)))
         if info["crash"]:
-            raise Violation(shake, reading, sum(row[2] for row in rows))
+            raise Violation(shake.size, reading, sum(row[2] for row in rows))
         if terminated or truncated:
             break
     return Steps(*map(np.array, zip(*rows, strict=True)))
 
 
-def find_shake(
-    simulator: Simulator, controller: Controller, seed: int, calm: Steps, most: float
-) -> tuple[float, list[Steps]]:
-    """Double a tiny shake for as long as the controller bears it easily, up to `most`.
+def find_shake(simulator: Simulator, controller: Controller, seed: int, calm: Steps) -> tuple[Shake, list[Steps]]:
+    """Double a tiny shake for as long as the controller bears it easily. Return it, and the episodes that this took.
 
-    Return it, and the episodes that this took. Each has the seed of the `calm` episode, so that they differ by the
-    shake alone if the environment obeys seeds.
+    Each has the seed of the `calm` episode, so that they differ by the shake alone if the environment obeys seeds.
     """
     floor, shake, episodes = least_rooms(simulator, calm), _FIRST_SHAKE, list[Steps]()
     reserve = (1 - abs(np.median(calm.actions, axis=0))).clip(min=0.1)
     effort = _effort(calm.actions[:_TRIAL_STEPS])
     for _ in range(_TRIALS):
-        episodes.append(steps := play(simulator, controller, seed, _TRIAL_STEPS, shake, floor))
+        episodes.append(steps := play(simulator, controller, seed, _TRIAL_STEPS, Shake(shake), floor))
         strain = np.sqrt((_effort(controller(steps.readings)) - effort).clip(min=0)) / reserve
         used = max((1 - least_rooms(simulator, steps) / floor).max(), strain.max())
         if used > _ROUGH:
-            return shake / 2, episodes
-        if used > _GENTLE or 2 * shake > most:
+            return Shake(shake / 2), episodes
+        if used > _GENTLE or shake >= _MAX_SHAKE:
             break
         shake *= 2
-    return shake, episodes
+    return Shake(shake), episodes
 
 
 def least_rooms(simulator: Simulator, steps: Steps) -> Array:

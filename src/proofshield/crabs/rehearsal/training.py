@@ -117,8 +117,8 @@ class _Rehearsing(GuardedTraining):
 
     def _certify_first(self, origin: Origin, seed: int, calm: Steps) -> Fit:
         safety, settings, simulator, rng = self.safety, self.settings, self.simulators[0], self.rng
-        controller, max_shake, earlier, chain = origin
-        shake, trials = find_shake(simulator, controller, seed, calm, max_shake)
+        controller, known, earlier, chain = origin
+        shake, trials = (known, []) if known else find_shake(simulator, controller, seed, calm)
         floor, episodes = least_rooms(simulator, calm), list[Steps]()
         starts = np.array([simulator.reset(seed=self._seed())[0] for _ in range(_START_SAMPLES)], dtype=float)
         for attempt in range(1, _FIRST_ATTEMPTS + 1):
