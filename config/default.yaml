@@ -6,4 +6,4 @@ tasks:
   goal10: {methods: [sac, sac-lagrangian, ljsl]}
   pointmess: {methods: [sac, sac-lagrangian, ljsl]}
   crowd: {methods: [sac, sac-lagrangian, ljsl], animate: true}
-  tilt: {methods: [crabs], seeds: [20], animate: true}
+  tilt: {methods: [crabs], seeds: [25], animate: true}

@@ -12,11 +12,11 @@ tasks:
   slope: {animate: true}
   dock: {methods: [sac, sac-lagrangian, jsl, ljsl, crabs]}
   # No setting was chosen on these seeds.
-  upright: &unseen {animate: true, seeds: [20, 21, 22], more_seeds: {crabs: [23, 24]}}
+  upright: &unseen {animate: true, seeds: [25, 26, 27], more_seeds: {crabs: [28, 29]}}
   tilt: *unseen
   move: *unseen
   swing: *unseen
-  hover: &larger {<<: *unseen, methods: [sac, sac-lagrangian, crabs]}
-  zoom: *larger
+  hover: {<<: *unseen, methods: [sac, sac-lagrangian, crabs]}
+  zoom: {animate: true, methods: [sac, sac-lagrangian, crabs], seeds: [20, 21, 22], more_seeds: {crabs: [23, 24]}}
   point: {animate: true}
   quadrotor: {animate: true}

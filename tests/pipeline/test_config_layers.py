@@ -28,7 +28,7 @@ def test_presets_load(preset):
 
 def test_an_angle_leaves_the_papers_form_on_offer():
     config = load_config([], ["tasks={tilt: {methods: crabs-paper, safety: {angles: 0}}}"])
-    assert config.runs() == [("tilt", "crabs-paper", 20)]
+    assert config.runs() == [("tilt", "crabs-paper", 25)]
 
 
 @pytest.mark.parametrize("content", [FILE, "\ufeff" + FILE, FILE.replace("\n", "\r\n"), "---\n" + FILE.rstrip()])
