@@ -12,18 +12,23 @@ import numpy as np
 import pytest
 
 from proofshield import load_agent
+from proofshield.crabs.pretraining import load_initial_policy
 from proofshield.crabs.rehearsal import policies, reward
 from proofshield.crabs.rehearsal.calibration import Calibration, require_agreement
 from proofshield.crabs.rehearsal.certificate import EXAGGERATION, Safeguard
 from proofshield.crabs.rehearsal.filtering import first_belief, settled_belief, update
+from proofshield.crabs.rehearsal.first_data import play
 from proofshield.crabs.rehearsal.identification import identify
+from proofshield.crabs.rehearsal.origin import load_origin
 from proofshield.crabs.rehearsal.rollouts import Home, Rollouts, draw_particles
 from proofshield.crabs.rehearsal.steps import Steps
 from proofshield.crabs.rehearsal.training import train
 from proofshield.crabs.settings import CrabsSettings, SafetySettings
+from proofshield.crabs.simulator import Simulator
 from proofshield.crabs.stall import Obstacle, diagnose
 from proofshield.errors import ProofshieldError
 from proofshield.job import Job
+from proofshield.training.crashes import Counts
 
 RELEASED = Path(__file__).parents[1] / "released/crabs/rehearsal"
 SENSOR, PROCESS = np.array([0.01, 0.02]), 0.01
@@ -246,6 +251,17 @@ def test_an_unsafe_controller_is_named_as_the_cause(tmp_path):
     assert outcome.refuted and outcome.crashes == 1 and ":push is not safe. Acting alone" in outcome.notes[0]
     with pytest.raises(ProofshieldError, match="holds no agent"):
         load_agent(tmp_path, allow_refuted=True)
+
+
+def test_a_pretrained_policy_gets_only_the_kind_of_noise_that_it_was_checked_with(tmp_path, safety, initial_policy):
+    def idle(states):
+        return np.zeros((1, 1))
+
+    with Simulator(Job("test/Ledge-v0", 0, tmp_path), safety, Counts()) as simulator:
+        origin = load_origin(simulator, initial_policy, 0, np.random.default_rng(0))
+        pushes = np.array([play(simulator, idle, seed, 50, origin.shake).actions for seed in range(8)])
+    assert 0 < abs(pushes).max() <= load_initial_policy(initial_policy, 2, 1)[1]
+    assert abs(np.corrcoef(pushes[:, 1:].ravel(), pushes[:, :-1].ravel())[0, 1]) < 0.2
 
 
 def test_a_number_that_only_drifts_is_named(tmp_path):
