@@ -4,12 +4,16 @@ import contextlib
 import copy
 import math
 import random
+import sys
+from statistics import NormalDist, mean
 
 import gymnasium as gym
 import numpy as np
 import pytest
 
 from proofshield import ModelViolation, Shield, ShieldedEnv, ShieldedVectorEnv, ShieldError
+from proofshield.native import REALS, Code
+from proofshield.shield.compile.averaging import next_up
 from proofshield.shield.noise import Budget
 from tests.shield.models import model, proved, unproved
 
@@ -166,6 +170,42 @@ def test_differences_of_noisy_readings_tighten_an_estimate_too(plant, learn, dec
             own.observe(before, {"u": u}, state)
     low, high = own.estimates["G"]
     assert DRIFT - 0.02 < low < DRIFT < high <= own.parameters["P"] < DRIFT + 0.02
+
+
+def test_a_sum_is_rounded_up_as_by_nextafter():
+    code = Code.new(REALS)
+    code.arguments[0][0] = next_up(code.arguments[0][0])
+    code.give(0)
+    kernel, rng = code.compile(), random.Random(100)
+    sizes = [0.0, 5e-324, sys.float_info.min, 1.0, sys.float_info.max, math.inf, math.nan]
+    for size in sizes + [rng.lognormvariate(0, 100) for _ in range(100)]:
+        for number in size, -size:
+            cell = np.array([number])
+            kernel(cell.ctypes.data)
+            assert cell.item().hex() == math.nextafter(number, math.inf).hex()
+
+
+def test_an_estimate_is_the_mean_of_the_readings_and_its_error():
+    text = model(
+        "u:=*;", plant="w:=G; x:=u;", learn="P:=min(P,w);", invariant="G<=P", variables="x,u,w,P", constants="G"
+    )
+    own = unproved(text, {"P": 3}, hidden=("G",), noise={"w": 0.3}, risk=0.1)
+    readings = [0.3, 0.1, 0.25, 0.2, 0.4, 0.15]
+    for w in readings:
+        own.observe({"x": 0}, {"u": 0}, {"x": 0, "w": w})
+    # Each step takes two portions of the means' half of the risk, first for the lower end and then for the upper.
+    down, up = (-NormalDist().inv_cdf(0.05 / (j * (j + 1))) * 0.3 / math.sqrt(6) for j in (11, 12))
+    assert own.estimates["G"] == pytest.approx((mean(readings) - down, mean(readings) + up), abs=1e-5)
+
+
+def test_a_constant_that_shifts_within_the_noise_is_found_by_its_mean():
+    own, world = shield(1e-6), Drift(seed=100)
+    list(steps(own, world, 3000))
+    with pytest.raises(ModelViolation, match=r"that G is constant.* The last \d+ steps put it between"):
+        for _ in steps(own, world, 3000):
+            known = own.estimates["G"]
+            world.x -= 0.05
+    assert own.estimates["G"] == known
 
 
 def steps_to_the_alarm(seed, scale):

@@ -115,6 +115,13 @@ def test_a_shield_of_an_earlier_format_opens_whole(name):
     assert Shield.loads(shield.dumps()).filter(LEVEL, {"u": 9}) == pytest.approx({"u": 0.98}, abs=1e-4)
 
 
+def test_a_released_shield_keeps_its_sums_of_noisy_readings():
+    stored = json.loads((RELEASED / "noisy-3.json").read_text())
+    assert {len(total["last"]) for total in stored["noise"]["sums"].values()} == {0, 1}
+    saved_again = json.loads(Shield.load(RELEASED / "noisy-3.json").dumps())
+    assert (saved_again["noise"], saved_again["intervals"]) == (stored["noise"], stored["intervals"])
+
+
 def test_a_monitor_and_a_proof_record_of_an_earlier_format_give_the_shield(tmp_path):
     write_monitor(RELEASED / "tank.kyx", RELEASED / "proof.json", tmp_path / "new.json", ["top"])
     for monitor in RELEASED / "monitor.json", RELEASED / "monitor-2.json", tmp_path / "new.json":

@@ -72,7 +72,7 @@ class Shield:
         self._engine_for = partial(engine_for, monitor, tuple(given), self.precision, *errors)
         self._engine = self._engine_for(rounded_constants(monitor, self._constants) if self.precision else None)
         self._memory = Memory(self._engine.layout, given, self.risk)
-        self._learned = self._memory.values[: len(monitor.parameters)]
+        self._learned = monitor.parameters
         self._frame = self.new_frame()
         self.actions = monitor.actions
         """The names of the action's variables."""
@@ -120,8 +120,7 @@ class Shield:
     @property
     def parameters(self) -> dict[str, float]:
         """The learned parameters. Each has moved only as far as the readings prove, whatever their errors were."""
-        names = self._engine.layout.monitor.parameters
-        return dict(zip(names, self._learned.tolist())) if names else {}  # noqa: B905 (strict triples the cost)
+        return dict(zip(self._learned, self._memory.cells)) if self._learned else {}  # noqa: B905 (triples the cost)
 
     @property
     def constants(self) -> dict[str, float]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from proofshield.dl import syntax as s
 from proofshield.native import Kernel
-from proofshield.shield.compile.conformance import compile_start, compile_step
+from proofshield.shield.compile.conformance import compile_start, compile_step, compile_with_width
 from proofshield.shield.compile.guard import compile_batch, compile_guard
 from proofshield.shield.compile.layout import Layout
 from proofshield.shield.compile.search import compile_fallback, compile_search
@@ -16,6 +16,7 @@ from proofshield.shield.derive.lemmas import holds_without_items, one_checker
 from proofshield.shield.derive.monitor import Monitor
 from proofshield.shield.derive.variants import choose_variant
 from proofshield.shield.errors import ShieldError
+from proofshield.shield.noise import OUTLIER
 from proofshield.shield.readers import Numbers, Reader, look_up
 
 
@@ -82,6 +83,10 @@ class Engine:
     @cached_property
     def step(self) -> Kernel:
         return compile_step(self.layout, self.layout.step)
+
+    @cached_property
+    def narrow_step(self) -> Kernel:
+        return compile_with_width(self.layout, self.step, OUTLIER)
 
     @cached_property
     def arrival(self) -> Kernel:

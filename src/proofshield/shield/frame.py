@@ -10,7 +10,7 @@ import numpy as np
 
 from proofshield.dl import syntax as s
 from proofshield.native import Kernel
-from proofshield.shield.compile.layout import WIDTH
+from proofshield.shield.averaging import Averager
 from proofshield.shield.compile.scope import NOT_FINITE
 from proofshield.shield.compile.search import NO_FALLBACK
 from proofshield.shield.derive.formulas import variable
@@ -23,7 +23,7 @@ from proofshield.shield.matching import Suspects, explained_origins, with_impost
 from proofshield.shield.memory import Memory, Noise
 from proofshield.shield.noise import OUTLIER
 from proofshield.shield.readers import Numbers, Reader
-from proofshield.shield.tracking import IDS, Doubles, Tracker, as_arguments
+from proofshield.shield.tracking import IDS, Doubles, Tracker
 
 _PERHAPS_ANOTHER = (
     f". If one obstacle has left and another has taken its place, tell them apart with {IDS} in the state"
@@ -40,16 +40,15 @@ class Frame:
         self.action = self.numbers[layout.slots[layout.monitor.actions[0]] :][: self.point.size]
         self.low[:], self.high[:] = -math.inf, math.inf
         self._tracker, self._has_items = Tracker(engine), bool(layout.tracked)
-        scratch = memory.values.copy()
+        scratch, earlier = memory.values.copy(), memory.values.copy()
         self._scratch: Any = scratch.data
         """Stands in for the memory's values where a kernel is to learn nothing."""
-        self._earlier: Any = scratch.copy().data
-        self._narrow: Any = scratch.copy().data
-        """The memory's values before a noisy step, and the same with narrower error bounds."""
-        self._values, self._scratch_values, self._numbers = (
-            c_void_p(array.ctypes.data) for array in (memory.values, scratch, self.numbers)
+        self._earlier: Any = earlier.data
+        """The memory's values before a noisy step."""
+        self._values, self._scratch_values, self._earlier_values, self._numbers = (
+            c_void_p(array.ctypes.data) for array in (memory.values, scratch, earlier, self.numbers)
         )
-        self._sensors = memory.sensors(layout)
+        self._averager = Averager(layout, memory, self.numbers)
         self._noisy_in_state = layout.count_noisy(set(map(variable, layout.measured)))
         self._noisy_in_step = layout.count_noisy([*layout.before_step, *layout.after_step, *layout.items])
         self._broken: s.Formula = s.TRUE
@@ -170,7 +169,7 @@ class Frame:
             return self._violation(engine.arrival, layout.arrival, number, self._findings(items, new))
         kept = {place: origin for place, origin in enumerate(origins) if origin is not None}
         items = self._paired = tracker.columns([*kept.values()], [*kept])
-        if number := engine.step(self._values, self._numbers, *as_arguments(items)):
+        if number := engine.step(self._values, self._numbers, *tracker.arguments_for(items)):
             violation = self._violation(engine.step, layout.step, number, self._findings(items, [*kept]))
             return violation.with_remark(hint * layout.is_about_items(self._broken))
         memory.has_seen_turnover |= bool(new) or len(kept) != tracker.items.shape[1]
@@ -179,26 +178,28 @@ class Frame:
 
     def _check_noise(self, noise: Noise) -> ModelViolation | None:
         """For a step that has passed with the full error bounds."""
-        self._broken, tracker, cells = s.TRUE, self._tracker, self.cells
+        self._broken, tracker, averager = s.TRUE, self._tracker, self._averager
         if noise.alarm.is_due():
-            cells = cells.tolist()  # The narrower try overwrites the step's measurements.
-            narrow, items = self._narrow, tracker.items if tracker.unaligned is None else self._paired
-            narrow[:] = self._earlier
-            narrow[self.layout.values[WIDTH]] = OUTLIER
-            needed_outliers = self._try(self.engine.step, items, narrow) > 0
+            items = tracker.items if tracker.unaligned is None else self._paired
+            needed_outliers = self._try_narrowly(items) > 0
             if needed_outliers and items.size and not tracker.has_ids:  # Two that stand close may have changed places.
-                origins = explained_origins(tracker, lambda some: not self._try(self.engine.step, some, narrow))
+                origins = explained_origins(tracker, lambda some: not self._try_narrowly(some))
                 needed_outliers = len(origins) - origins.count(None) < items.shape[1]
             if noise.alarm.rings(needed_outliers, _total(self._noisy_in_step, items)):
                 remark = f". Too many steps need a reading that is more than {OUTLIER:g} standard deviations off"
                 return ModelViolation("noise", "that it is at most as declared", self.layout.noise, remark)
-        noise.notice_replay(self._sensors, cells)
-        return self.memory.average(noise, self._sensors, cells)
+        if not averager.sensors:
+            return None
+        if noise.is_replay(averager.sensors, self.cells):
+            self.memory.empty_sums()
+        return averager.add_step(noise.budget)
 
-    def _try(self, kernel: Kernel, items: Doubles, values: memoryview | None = None) -> int:
-        self._scratch[:] = self.memory.cells if values is None else values
-        arguments = self._tracker.arguments if items is self._tracker.items else as_arguments(items)
-        return kernel(self._scratch_values, self._numbers, *arguments)
+    def _try(self, kernel: Kernel, items: Doubles) -> int:
+        self._scratch[:] = self.memory.cells
+        return kernel(self._scratch_values, self._numbers, *self._tracker.arguments_for(items))
+
+    def _try_narrowly(self, items: Doubles) -> int:
+        return self.engine.narrow_step(self._earlier_values, self._numbers, *self._tracker.arguments_for(items))
 
     def _violation(
         self, kernel: Kernel, conditions: Sequence[Condition], number: int, findings: Findings

@@ -1,46 +1,49 @@
 """What a shield has learned. Its frames share this, and a step that conforms adds to it."""
 
-import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from proofshield.shield.averaging import Sensor, Sum
+from proofshield.shield.compile.averaging import COUNT, LAST, LINKS, Sensor
 from proofshield.shield.compile.layout import UNKNOWN_RANGE, WIDTH, Layout
-from proofshield.shield.errors import ModelViolation
 from proofshield.shield.matching import Suspects
 from proofshield.shield.noise import Budget, NoiseAlarm
 
 _OPENING, _OPENINGS_KEPT = 3, 64
+_STORED_CELLS = {"count": int, "used_at": int, "term": float, "least_factor": float, "most_factor": float}
+"""The first cells of a sum, as a saved shield has them."""
 
 
 @dataclass
 class Noise:
-    """All that a shield keeps about its noisy readings."""
+    """What a shield keeps about its noisy readings, besides their sums."""
 
     budget: Budget
     alarm: NoiseAlarm = field(default_factory=NoiseAlarm)
-    sums: dict[str, Sum] = field(default_factory=dict)
     opening: list[list[float]] = field(default_factory=list)
     """The noisy readings in the first steps of this episode."""
     openings: list[list[list[float]]] = field(default_factory=list)
 
-    def notice_replay(self, sensors: Sequence[Sensor], cells: Sequence[float]) -> None:
+    def is_replay(self, sensors: Sequence[Sensor], cells: Sequence[float]) -> bool:
         """A simulator that is reset with the same seed repeats its noise, which would not average out."""
-        if not sensors or len(self.opening) == _OPENING:
-            return
+        if len(self.opening) == _OPENING:
+            return False
         self.opening.append([cells[slot] for sensor in sensors for slot in sensor.readings])
         if self.opening in self.openings:
-            self.sums.clear()
-        elif len(self.opening) == _OPENING and len(self.openings) < _OPENINGS_KEPT:
+            return True
+        if len(self.opening) == _OPENING and len(self.openings) < _OPENINGS_KEPT:
             self.openings.append(self.opening)
+        return False
 
 
 class Memory:
     def __init__(self, layout: Layout, given: Mapping[str, float], risk: float) -> None:
-        self._layout, self._given, self._width = layout, given, layout.values[WIDTH]
+        self._layout, self.given, self._width = layout, given, layout.values[WIDTH]
         self.values = np.zeros(self._width + 1)
         """As the kernels take them."""
         self.cells: Any = self.values.data  # The same memory, quicker for single numbers.
@@ -48,6 +51,8 @@ class Memory:
         for name in layout.intervals:
             self.interval(name)[:] = given.get(name, UNKNOWN_RANGE)
         self.noise = Noise(Budget(risk)) if layout.noise else None
+        self.sums: dict[str, NDArray[np.float64]] = defaultdict(partial(np.zeros, LAST + len(layout.noise)))
+        """By the sensor's text. Kernels have their addresses, so none is ever replaced."""
         self.has_seen_turnover = False
         """Whether obstacles have appeared or left within an episode."""
         self.suspects: Suspects = {}
@@ -68,40 +73,22 @@ class Memory:
             self.interval(name)[:] = UNKNOWN_RANGE
         if self.noise:
             self.noise.opening = []
-            self.noise.sums = {text: total for text, total in self.noise.sums.items() if is_kept and not total.last}
+            self.empty_sums(only_linked=is_kept)
+
+    def empty_sums(self, only_linked: bool = False) -> None:
+        for total in self.sums.values():
+            if total[LINKS] or not only_linked:
+                total[COUNT] = 0
 
     def count_readings(self, count: int) -> None:
         if self.noise:
             self.cells[self._width] = self.noise.budget.spend_on_readings(count)
 
-    def sensors(self, layout: Layout) -> list[Sensor]:
-        return list(filter(None, (Sensor.of(each, layout, self._given) for each in layout.measurements)))
-
-    def average(self, noise: Noise, sensors: Sequence[Sensor], cells: Sequence[float]) -> ModelViolation | None:
-        """Add a step to each sensor's sum, and now and then use that."""
-        sums, width = noise.sums, self.cells[self._width]
-        for sensor in sensors:
-            total = sums.pop(sensor.text, None)
-            if not math.isfinite(cells[sensor.slot]):
-                continue
-            if total is None or total.last != ([cells[slot] for slot, _ in sensor.links] if sensor.links else []):
-                total = Sum()
-            if total.add(sensor, cells, width):
-                name, limits = sensor.constant, total.limits(sensor, noise.budget)
-                place = self._layout.intervals[name]
-                low, high = self.cells[place : place + 2]
-                if limits[0] > high or limits[1] < low:
-                    remark = f". The last {total.count} steps put it between {limits[0]:.7g} and {limits[1]:.7g}"
-                    known = {f"least {name}": low, f"greatest {name}": high}
-                    return ModelViolation("plant", f"that {name} is constant", known, remark)
-                self.cells[place], self.cells[place + 1] = max(low, limits[0]), min(high, limits[1])
-            sums[sensor.text] = total
-        return None
-
     def state(self) -> dict[str, Any]:
+        sums = {text: _stored(total.tolist()) for text, total in self.sums.items() if total[COUNT]}
         return {
             "intervals": {name: self.interval(name).tolist() for name in self._layout.intervals},
-            "noise": self.noise and asdict(self.noise),
+            "noise": self.noise and asdict(self.noise) | {"sums": sums},
             "has_seen_turnover": self.has_seen_turnover,
             "suspects": list(self.suspects.items()),
         }
@@ -111,10 +98,16 @@ class Memory:
         for name, ends in state.get("intervals", {}).items():
             self.interval(name)[:] = ends
         if noise := state.get("noise"):
-            sums = {text: Sum(**total) for text, total in noise["sums"].items()}
-            self.noise = Noise(
-                **noise | {"budget": Budget(**noise["budget"]), "alarm": NoiseAlarm(**noise["alarm"]), "sums": sums}
-            )
+            budget, alarm = Budget(**noise["budget"]), NoiseAlarm(**noise["alarm"])
+            self.noise = Noise(budget, alarm, noise["opening"], noise["openings"])
+            for text, total in noise["sums"].items():
+                cells = [*(total[name] for name in _STORED_CELLS), len(total["last"]), *total["last"]]
+                self.sums[text][: len(cells)] = cells
         self.has_seen_turnover = state.get("has_seen_turnover", False)
         self.suspects = {tuple(readings): times for readings, times in state.get("suspects", ())}
         self.count_readings(0)
+
+
+def _stored(total: list[float]) -> dict[str, Any]:
+    first = {name: kind(cell) for (name, kind), cell in zip(_STORED_CELLS.items(), total, strict=False)}
+    return first | {"last": total[LAST:][: int(total[LINKS])]}

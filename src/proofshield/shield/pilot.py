@@ -175,12 +175,15 @@ class Pilot:
         """Why the action space cannot hold the fallback. Without a state, only what reads none is looked at."""
         layout = self._frame.layout
         action, reach = self._frame.fallback()
-        terms = layout.monitor.fallback
-        known = np.array([in_this_state or s.names(term).isdisjoint(layout.measured) for term in terms.values()])
-        if self._space.holds(np.where(known, action, 1), np.where(known, reach, math.inf)):
+        told = []
+        for index, (name, term) in enumerate(layout.monitor.fallback.items()):
+            if in_this_state or s.names(term).isdisjoint(layout.measured):
+                told.append((name, term, action[index]))
+            else:
+                action[index], reach[index] = 1, math.inf
+        if self._space.holds(action, reach):
             return None
-        rows = zip(terms.items(), action.tolist(), known, strict=True)
-        values = ", ".join(f"{name}:={show(term)} is {value:g}" for (name, term), value, told in rows if told)
+        values = ", ".join(f"{name}:={show(term)} is {value:g}" for name, term, value in told)
         return (
             f"the fallback lies outside the action space: {values}{' in this state' * in_this_state}. "
             "Give the environment that action, or the model a fallback that the environment has"

@@ -16,7 +16,7 @@ IDS = "obstacle_ids"
 _DOUBLE = np.dtype(float)
 
 
-def as_arguments(items: Doubles) -> tuple[c_void_p, c_int64]:
+def _as_arguments(items: Doubles) -> tuple[c_void_p, c_int64]:
     return c_void_p(items.ctypes.data), c_int64(items.shape[1])
 
 
@@ -34,7 +34,7 @@ class Tracker:
 
     @property
     def after(self) -> Doubles:
-        return self.items[self._size :] if self.unaligned is None else self.unaligned
+        return self._aligned if self.unaligned is None else self.unaligned
 
     @property
     def before(self) -> Doubles:
@@ -49,6 +49,9 @@ class Tracker:
     def has_ids(self) -> bool:
         return self._ids is not None and self._ids_after is not None
 
+    def arguments_for(self, items: Doubles) -> tuple[c_void_p, c_int64]:
+        return self.arguments if items is self.items else _as_arguments(items)
+
     def load(self, state: Numbers) -> None:
         if not _copy(state, self._rows):
             self._begin_with(self._read(state, self._names))
@@ -57,7 +60,7 @@ class Tracker:
     def load_after(self, state: Numbers) -> None:
         rows = None if _copy(state, self._rows_after) else self._read(state, self._names_after)
         if rows is not None and rows.shape[1] == self.items.shape[1]:
-            self.items[self._size :], rows = rows, None
+            self._aligned[...], rows = rows, None
         self.unaligned = rows
         self._ids_after = self._read_ids(state, self.after.shape[1]) if _has_ids(state) else None
         if self._ids != self._ids_after and self.has_ids:
@@ -98,7 +101,7 @@ class Tracker:
 
     def _resize(self, count: int) -> None:
         self.items = np.zeros((self._size + len(self._names_after), count))
-        self.arguments = as_arguments(self.items)
+        self.arguments, self._aligned = _as_arguments(self.items), self.items[self._size :]
         rows = list(zip(self._names + self._names_after, (row.data for row in self.items), strict=True))
         self._rows, self._rows_after = rows[: self._size], rows[self._size :]
         numbers, length = self.items.reshape(-1), self._size * count

@@ -8,7 +8,7 @@ from proofshield.native import FLAG, Code, Kernel
 from proofshield.shield.compile.balls import Ball
 from proofshield.shield.compile.evaluator import Evaluator
 from proofshield.shield.compile.guard import FLOAT32_STEP, as_applied
-from proofshield.shield.compile.layout import Layout
+from proofshield.shield.compile.layout import WIDTH, Layout
 from proofshield.shield.compile.learning import as_ball, learn, parameter_balls, sharpened_readings
 from proofshield.shield.compile.scope import ARGUMENTS, Scope
 from proofshield.shield.compile.witness import Witnesses
@@ -62,6 +62,15 @@ def compile_step(layout: Layout, conditions: Sequence[Condition], as_reported: b
         scope.values[layout.values[name]] = scope[after(name)]
         scope.values[layout.intervals[name]], scope.values[layout.intervals[name] + 1] = interval
     code.give(0)
+    return code.compile()
+
+
+def compile_with_width(layout: Layout, step: Kernel, width: float) -> Kernel:
+    """What `step` would return with this width of the noise. It runs on copies, and so changes nothing."""
+    scope = Scope(layout, code := Code.new(*ARGUMENTS))
+    values = code.array([*(scope.values[index] for index in range(layout.values[WIDTH])), code.constant(width)])
+    frame = code.array([scope.frame[index] for index in range(layout.size)])
+    code.give(code.call_kernel(step, values, frame, scope.items, scope.count))
     return code.compile()
 
 
