@@ -96,6 +96,8 @@ class Discrete:
         if any(cell.size != 1 for cell in cells):
             raise ShieldError("each choice in actions must give one number for each variable")
         self._table = np.array([cell.item() for cell in cells], float).reshape(len(rows), -1)
+        self._action: Any = frame.action.data
+        self._rows = [row.data for row in self._table]  # The same memory, quicker to copy.
         self.size = len(rows)
 
     def choose(self, action: Any) -> tuple[Any, int]:
@@ -129,7 +131,7 @@ class Discrete:
         for choice in choices:
             if self._passes(choice, or_fallback=True):
                 return choice
-        self._frame.action[...] = self._table[choices[0]]
+        self._action[:] = self._rows[choices[0]]
         is_fallback = np.isclose(self._frame.action, fallback, rtol=FLOAT32_STEP / 2, atol=0).all()
         if not (is_fallback and self._frame.layout.variant.trusts_fallback):
             self._frame.give_up()
@@ -137,7 +139,7 @@ class Discrete:
 
     def _passes(self, choice: int, or_fallback: bool = False) -> bool:
         """Leaves the choice in the frame, for the model monitor."""
-        self._frame.action[...] = self._table[choice]
+        self._action[:] = self._rows[choice]
         return self._frame.allows(or_fallback)
 
     def _nearest_to(self, action: Doubles) -> list[int]:

@@ -1,5 +1,6 @@
 """The obstacles of one step, as the rows that the kernels take."""
 
+import math
 from collections.abc import Hashable
 from ctypes import c_int64, c_void_p
 from typing import Any
@@ -75,8 +76,8 @@ class Tracker:
         self._ids = self._ids_after
 
     def refuse_unless_finite(self) -> None:
-        rows = zip(self._engine.layout.items, (*self.before, *self.after), strict=True)
-        if broken := [symbol for symbol, row in rows if not np.isfinite(row).all()]:
+        rows = zip(self._engine.layout.items, self.before.tolist() + self.after.tolist(), strict=True)
+        if broken := [symbol for symbol, row in rows if not all(map(math.isfinite, row))]:
             raise ShieldError(f"NaN or infinity in the state: {', '.join(broken)}")
 
     def origins_by_id(self) -> list[int | None]:
@@ -85,8 +86,8 @@ class Tracker:
 
     def columns(self, origins: list[int] | None, places: list[int]) -> Doubles:
         """For these obstacles after the step. With no `origins`, each is taken to have been as it is now."""
-        before = self.now[:, places] if origins is None else self.before[:, origins]
-        return np.ascontiguousarray(np.concatenate([before, self.after[:, places]]))
+        before = self.now.take(places, 1) if origins is None else self.before.take(origins, 1)
+        return np.ascontiguousarray(np.concatenate([before, self.after.take(places, 1)]))
 
     def contents(self) -> tuple[Any, ...]:
         return self.items, self._ids
