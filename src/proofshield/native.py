@@ -76,14 +76,12 @@ class Value:
 
     def load_vector(self, count: int) -> Value:
         """The numbers from this address on, as one value. Arithmetic on it goes lane by lane."""
-        builder = self.code.builder
-        return Value(
-            self.code, builder.load(builder.bitcast(self.raw, ir.VectorType(REAL, count).as_pointer()), align=8)
-        )
+        builder, kind = self.code.builder, ir.VectorType(self.raw.type.pointee, count)
+        return Value(self.code, builder.load(builder.bitcast(self.raw, kind.as_pointer()), align=4))
 
     def store_vector(self, vector: Value) -> None:
         builder = self.code.builder
-        builder.store(vector.raw, builder.bitcast(self.raw, vector.raw.type.as_pointer()), align=8)
+        builder.store(vector.raw, builder.bitcast(self.raw, vector.raw.type.as_pointer()), align=4)
 
     def select(self, if_true: Operand, if_false: Operand, kind: Any = REAL) -> Value:
         code = self.code
@@ -142,7 +140,7 @@ class Code:
         return cls(ir.Module(), *argument_types)
 
     def raw(self, value: Operand, kind: Any) -> Any:
-        if isinstance(kind, ir.VectorType) and isinstance(value, Value) and value.raw.type == REAL:
+        if isinstance(kind, ir.VectorType) and isinstance(value, Value) and value.raw.type == kind.element:
             first = self.builder.insert_element(kind(None), value.raw, INDEX(0))
             return self.builder.shuffle_vector(
                 first, first, ir.VectorType(ir.IntType(32), kind.count)([0] * kind.count)

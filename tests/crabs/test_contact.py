@@ -13,7 +13,7 @@ from proofshield import load_agent
 from proofshield.crabs.contact.certificate import ContactPolicy
 from proofshield.crabs.contact.model import MEMBERS, Model
 from proofshield.crabs.contact.returns import LOOKAHEAD, Returns
-from proofshield.crabs.pretraining import found_contact, pretrain
+from proofshield.crabs.pretraining import _Pretraining, found_contact, pretrain
 from proofshield.crabs.roughness import is_rough, repeats_itself
 from proofshield.crabs.settings import CrabsSettings, PretrainSettings, SafetySettings
 from proofshield.crabs.simulator import Simulator
@@ -90,19 +90,22 @@ def untrained():
     return guarded
 
 
+@pytest.mark.parametrize("each", [1, 2, 8])
 @torch.no_grad()
-def test_the_compiled_returns_agree_with_the_networks(untrained):
+def test_the_compiled_returns_agree_with_the_networks(untrained, each):
     model, backup, home = (getattr(untrained.certificate, part) for part in ("model", "policy", "home"))
     states, actions = 0.7 * torch.randn(300, 3), torch.randn(300, 2).tanh()
-    times = Returns(model, backup, home)(states, actions, untrained.certificate.bounds, MEMBERS, 0.5)
+    times = Returns(model, backup, home)(states, actions, untrained.certificate.bounds, each * MEMBERS, 0.5)
 
-    states, actions = states.expand(MEMBERS, -1, -1), actions.expand(MEMBERS, -1, -1)
-    shocks, expected = 0.5 * model.shocks.view(-1, LOOKAHEAD, 1, 3)[:MEMBERS], torch.zeros(MEMBERS, 300)
+    states, actions = states.repeat(MEMBERS, each, 1), actions.repeat(MEMBERS, each, 1)
+    shocks = 0.5 * model.shocks.view(-1, MEMBERS, LOOKAHEAD, 3)[:each].repeat_interleave(300, 0).permute(1, 2, 0, 3)
+    expected = torch.zeros(MEMBERS, each * 300)
     for time in range(LOOKAHEAD):
         states = model(states, actions, shocks[:, time])[0]
         actions = backup(states)
         expected[(expected == 0) & (states.abs() >= 1.5).any(-1)] = -1
         expected[(expected == 0) & (home.whiten(states).norm(dim=-1) < 1)] = time + 1
+    expected = expected.view(-1, 300)
     expected = expected.amax(0) * (expected > 0).all(0)
     assert (expected == 0).sum() > 20 and (expected > 1).sum() > 5
     assert (times == expected).float().mean() > 0.99  # Rounding may decide a few.
@@ -138,6 +141,14 @@ def test_the_model_expects_to_err_at_an_impact():
     assert calm[:, 1].mean(0).tolist() == pytest.approx(slide(0.2, 0.5, 0), abs=0.02)
     impact, glide = (shaken - calm)[..., 1].mean(0)
     assert impact > 3 * glide
+
+
+@pytest.mark.parametrize(("given", "expected"), [({}, (0.0, 0.4)), ({"entropy": -2, "max_noise": 0.2}, (-2, 0.2))])
+def test_contact_changes_only_the_settings_that_are_left_open(tmp_path, given, expected):
+    settings = PretrainSettings(**PretrainSettings(**given).model_dump())  # As the workflow hands them over.
+    pretraining = _Pretraining(Job("test/Wall-v0", 100, tmp_path), SAFETY, settings)
+    pretraining._adapt(contact=True)
+    assert (pretraining.regime.entropy, pretraining.regime.max_noise) == expected
 
 
 def test_learns_without_a_fall_and_resumes_to_the_same_result(tmp_path):

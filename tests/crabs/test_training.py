@@ -134,7 +134,7 @@ def test_a_smaller_set_replaces_the_last_only_if_that_fails_under_the_new_model(
             monkeypatch.setattr(Ensemble, "fit", lambda model, *_: model.coefficients.neg_())
 
     job = Job(LEDGE, 100, tmp_path, report=shrink_from_now_on)
-    monkeypatch.setattr("proofshield.crabs.training._Crabs._evaluate", lambda *_: (0.0, torch.zeros(1, 2)))
+    monkeypatch.setattr("proofshield.crabs.barrier_training._Crabs._evaluate", lambda *_: (0.0, torch.zeros(1, 2)))
     metrics = train(job, safety, one_epoch(settings), initial_policy, "crabs").metrics
     assert metrics["rejections"] == last_holds
     assert (metrics["region_growth"] > 0.9) == last_holds

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from proofshield.crabs.barrier import Barrier
 from proofshield.crabs.certificate import Certificate
+from proofshield.crabs.escapes import count_escapes
 from proofshield.crabs.simulator import Simulator
 
 _OUTLINE_POINTS = 90
@@ -36,12 +37,7 @@ def probe(certificate: Certificate, simulator: Simulator, visited: Tensor, count
                 following = simulator.step(certificate.policy.forward(torch.from_numpy(following)).numpy())[0]
         outcomes.append(following)
         violations.append(simulator.violated)
-    values = certificate.barrier(torch.from_numpy(np.stack(outcomes)))
-    return {
-        "escape_share": float(((values < 0) | torch.tensor(violations)).double().mean()),
-        "escape_depth": max(0.0, -float(values.min())),
-        "escape_unsafe_share": sum(violations) / count,
-    }
+    return count_escapes(-certificate.barrier(torch.from_numpy(np.stack(outcomes))).numpy(), violations)
 
 
 @torch.no_grad()

@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import gymnasium as gym
 import numpy as np
@@ -29,8 +29,23 @@ _WARM_UP_STEPS = 500  # Random ones that fill SAC's buffer before its first upda
 _LEAST_SCALE = 1e-6  # For a number of the state that never moves.
 _NEARLY_DONE = 0.95  # Nobody knows which check will pass, so the progress waits here.
 _JUDGED_AT = 0.3  # The share of `min_steps` after which the steps are searched for contact.
+
+
+class _Regime(NamedTuple):
+    """The settings whose defaults depend on the system."""
+
+    min_steps: int
+    entropy: float
+    max_noise: float
+    check_noise: float
+
+    def under(self, settings: PretrainSettings) -> Self:
+        return self._replace(**settings.model_dump(include=set(self._fields), exclude_none=True))
+
+
+_SMOOTH = _Regime(min_steps=10_000, entropy=-2.0, max_noise=0.2, check_noise=2.0)
 # A calm policy leans on its joints' stops and never lifts a foot, so its steps show a model nothing of larger motions.
-_CONTACT_DEFAULTS = {"min_steps": 15_000, "entropy": 0.0, "max_noise": 0.4, "check_noise": 1.5}
+_CONTACT = _Regime(min_steps=15_000, entropy=0.0, max_noise=0.4, check_noise=1.5)
 
 
 def pretrain(job: Job, safety: SafetySettings, settings: PretrainSettings) -> Outcome:
@@ -61,7 +76,8 @@ def _transitions(rows: torch.Tensor, state_size: int, action_size: int) -> Trans
 
 class _Pretraining(Unguarded):
     def __init__(self, job: Job, safety: SafetySettings, settings: PretrainSettings) -> None:
-        super().__init__(job, safety, settings, settings.entropy, _WARM_UP_STEPS)
+        self.regime = _SMOOTH.under(settings)
+        super().__init__(job, safety, settings, self.regime.entropy, _WARM_UP_STEPS)
         self.safety, self.settings = safety, settings
         self.contact: bool | None = None
         """Whether the system has contact, once that is known."""
@@ -78,7 +94,7 @@ class _Pretraining(Unguarded):
 
     @property
     def progress(self) -> float:
-        return 1.0 if self.done else min(_NEARLY_DONE, self.learner.steps / self.settings.min_steps)
+        return 1.0 if self.done else min(_NEARLY_DONE, self.learner.steps / self.regime.min_steps)
 
     def advance(self) -> Row:
         settings = self.settings
@@ -90,11 +106,11 @@ class _Pretraining(Unguarded):
         if not self.curve:
             self._place_frame()
         self.learn(self.env, settings.check_every if self.curve else 0)
-        if self.contact is None and self.learner.steps >= _JUDGED_AT * settings.min_steps:
+        if self.contact is None and self.learner.steps >= _JUDGED_AT * self.regime.min_steps:
             self._adapt(self._has_contact())
         with seeded(self.job.seed, self.learner.steps):
             total, states = play(self.evaluator, self.policy)
-            ready = self.learner.steps >= self.settings.min_steps and self._is_clear(states)
+            ready = self.learner.steps >= self.regime.min_steps and self._is_clear(states)
             return {"return": total, "noise": self._tolerated_noise() if ready else 0.0}
 
     def finish(self) -> dict[str, Any]:
@@ -125,9 +141,8 @@ class _Pretraining(Unguarded):
         """With contact, go on under other defaults."""
         self.contact = contact
         if contact:
-            chosen, learned = self.settings.model_dump(exclude_defaults=True), self.learner.state()
-            self.settings = PretrainSettings(**_CONTACT_DEFAULTS | chosen)
-            self.learner = self.make_learner(self.settings, self.settings.entropy, _WARM_UP_STEPS)
+            self.regime, learned = _CONTACT.under(self.settings), self.learner.state()
+            self.learner = self.make_learner(self.settings, self.regime.entropy, _WARM_UP_STEPS)
             self.learner.restore(learned)
 
     def _place_frame(self) -> None:
@@ -148,8 +163,8 @@ class _Pretraining(Unguarded):
     def _tolerated_noise(self) -> float:
         """Return the most action noise under which the policy passes its check, or 0 if it fails under the least."""
         settings, tolerated, noise = self.settings, 0.0, self.settings.noise
-        while noise <= max(settings.noise, settings.max_noise):
-            noisy = with_noise(self.policy, noise * settings.check_noise)
+        while noise <= max(settings.noise, self.regime.max_noise):
+            noisy = with_noise(self.policy, noise * self.regime.check_noise)
             if not all(self._is_clear(play(self.evaluator, noisy)[1]) for _ in range(settings.check_episodes)):
                 break
             tolerated, noise = noise, 2 * noise

@@ -110,8 +110,8 @@ class SafetySettings(Settings):
 class PretrainSettings(Settings):
     """Unguarded SAC, paid for staying near the start, until its policy is safe. Steps count decisions."""
 
-    min_steps: PositiveInt = 10_000
-    """Decisions to learn from before a policy may pass the safety check."""
+    min_steps: PositiveInt | None = None
+    """Decisions to learn from before a policy may pass the safety check: 10,000 by default, or 15,000 with contact."""
     check_every: PositiveInt = 1_000
     """Decisions between two checks."""
     max_steps: PositiveInt = 100_000
@@ -122,10 +122,12 @@ class PretrainSettings(Settings):
     """Episodes with action noise that a check plays, after one without noise."""
     noise: Share = 0.05
     """The least action noise with which CRABS gathers its first data. 1 would span the whole action range."""
-    max_noise: Share = 0.2
-    """If the policy also passes with twice the noise, CRABS uses that, and so on up to this limit."""
-    check_noise: Factor = 2.0
-    """A check multiplies the noise by this, so that it is harder than what the policy will meet."""
+    max_noise: Share | None = None
+    """If the policy also passes with twice the noise, CRABS uses that, and so on up to this limit: 0.2 by default,
+    or 0.4 with contact."""
+    check_noise: Factor | None = None
+    """A check multiplies the noise by this, so that it is harder than what the policy will meet: 2 by default,
+    or 1.5 with contact."""
     clearance: Share = 0.3
     """The share of the distance from the start to each bound that must stay unused in a check."""
     action_cost: NonNegativeFloat = 0.5
@@ -134,8 +136,9 @@ class PretrainSettings(Settings):
     """SAC's learning rate, here and in the baselines."""
     discount: Share = 0.98
     """SAC's discount, here and in the baselines."""
-    entropy: float = -2.0
-    """SAC's target entropy for each number of the action. More gives a sturdier policy and more varied data."""
+    entropy: float | None = None
+    """SAC's target entropy for each number of the action: -2 by default, or 0 with contact. More gives a sturdier
+    policy and more varied data."""
     baseline_entropy: float = -2.0
     """The same target for the baselines."""
 

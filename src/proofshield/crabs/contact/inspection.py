@@ -7,6 +7,7 @@ from torch import Tensor
 
 from proofshield.crabs.contact.certificate import ReturnCertificate
 from proofshield.crabs.contact.returns import LOOKAHEAD
+from proofshield.crabs.escapes import count_escapes
 from proofshield.crabs.networks import pick
 from proofshield.crabs.simulator import Simulator
 
@@ -24,7 +25,7 @@ def probe(certificate: ReturnCertificate, simulator: Simulator, visited: Tensor,
     home, count = certificate.home, min(count, _PROBE_DECISIONS // LOOKAHEAD)
     visited = visited[certificate.covers(visited)]
     riskiest = visited[certificate.risks(visited).argsort(descending=True, stable=True)[: count // 2]]
-    distances, violations = [], []
+    depths, violations = [], []
     for state in torch.cat([riskiest, home.centre + home.random_rays(count - len(riskiest))]):
         if simulator.place(state.numpy()) is None:
             return {}
@@ -34,13 +35,9 @@ def probe(certificate: ReturnCertificate, simulator: Simulator, visited: Tensor,
             nearest = min(nearest, float(home.whiten(state).norm()))
             if nearest < 1 or simulator.violated:
                 break
-        distances.append(nearest)
+        depths.append(nearest - 1)
         violations.append(simulator.violated)
-    return {
-        "escape_share": float(((torch.tensor(distances) >= 1) | torch.tensor(violations)).double().mean()),
-        "escape_depth": max(0.0, max(distances) - 1),
-        "escape_unsafe_share": sum(violations) / count,
-    }
+    return count_escapes(depths, violations)
 
 
 def survey(certificate: ReturnCertificate, visited: Tensor) -> tuple[float, Tensor]:

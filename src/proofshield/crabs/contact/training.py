@@ -17,14 +17,12 @@ from proofshield.crabs.errors import CrabsError
 from proofshield.crabs.guarded_training import ANIMATED_STATES, GuardedTraining, Log
 from proofshield.crabs.inspection import rounded
 from proofshield.crabs.pretraining import load_initial_policy
-from proofshield.crabs.rollouts import begin, collect, play, seeded, with_noise
+from proofshield.crabs.rollouts import collect, play, seeded, with_noise
 from proofshield.crabs.settings import CrabsSettings, SafetySettings
-from proofshield.crabs.simulator import Simulator
 from proofshield.crabs.stall import Obstacle
 from proofshield.crabs.transitions import Transitions
 from proofshield.job import Job
 from proofshield.results.record import Outcome
-from proofshield.training.crashes import Counts
 from proofshield.training.loop import Row
 
 _HOME_RADIUS = 1.3  # As a multiple of the first data's typical distance from its mean, which holds most of that data.
@@ -54,12 +52,7 @@ class _Contact(GuardedTraining):
             return self._epoch() if self.curve else self._begin()
 
     def finish(self) -> dict[str, Any]:
-        settings = self.settings
-        with seeded(self.job.seed, settings.epochs + 1), Simulator(self.job, self.safety, Counts()) as simulator:
-            begin(simulator)
-            visited = self.data.last(settings.exploration_steps).next_states
-            escapes = probe(self.guarded.certificate, simulator, visited, settings.certificate.probe_states)
-        return self.conclude(self.guarded.state(), escapes)
+        return self.conclude(self.guarded.state(), self.try_out(probe, self.guarded.certificate, self.data))
 
     def state(self) -> State:
         own = {"agent": self.guarded.state(), "home": self.home_axes, "horizon": self.horizon, "best": self.best}

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from proofshield.crabs.escapes import count_escapes
 from proofshield.crabs.rehearsal.certificate import Rehearsal, Safeguard
 from proofshield.crabs.rehearsal.dynamics import root
 from proofshield.crabs.rehearsal.filtering import settled_belief, update
@@ -71,11 +72,7 @@ def probe(
                 break
         distances.append(nearest)
         unsafe.append([simulator.violated for simulator in simulators])
-    return {
-        "escape_share": float(((np.array(distances) > 1) | np.array(unsafe)).mean()),
-        "escape_depth": max(0.0, float(np.max(distances)) - 1),
-        "escape_unsafe_share": float(np.mean(unsafe)),
-    }
+    return count_escapes(np.array(distances) - 1, unsafe)
 
 
 def _rehearse(safeguard: Safeguard, states: Array) -> Iterator[Rehearsal]:
