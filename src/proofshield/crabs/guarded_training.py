@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import Module
 
 from proofshield.checkpoint import State, save_state
 from proofshield.crabs.conditions import GUARDED_POLICY
@@ -85,15 +84,14 @@ class GuardedTraining(Training):
     def watch(self, row: Row, obstacle: Obstacle) -> None:
         self.log.stall = watch(self, row, self.log.stall, obstacle, self.settings.epochs, len(self.safety.start))
 
-    def try_out(
-        self, probe: Callable[..., dict[str, float]], certificate: Module, data: Transitions
-    ) -> dict[str, float]:
+    def try_out(self, probe: Callable[..., dict[str, float]], certificate: Any, data: Transitions) -> dict[str, float]:
         """Probe a certificate with the last epoch's states, on a simulator whose steps do not count."""
         settings = self.settings
         with seeded(self.job.seed, settings.epochs + 1), Simulator(self.job, self.safety, Counts()) as simulator:
             begin(simulator)
             visited = data.last(settings.exploration_steps).next_states
-            return probe(certificate, simulator, visited, settings.certificate.probe_states)
+            escapes = probe(certificate, simulator, visited, settings.certificate.probe_states)
+        return escapes
 
     def conclude(self, agent: State, escapes: dict[str, float], **more_traces: Any) -> dict[str, Any]:
         """Save the agent, and return the fields of the `Outcome`. `escapes` is empty if no state can be set."""

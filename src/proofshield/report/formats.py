@@ -78,6 +78,8 @@ def show(value: Any) -> str:
         return "yes" if value else "no"
     if isinstance(value, float) and abs(value) < 1000:
         return f"{value:.3g}" if abs(value) < 100 else f"{value:.0f}"
+    if isinstance(value, float) and abs(value) >= 1e9:
+        return f"{value:.3g}"
     if isinstance(value, int | float):
         return f"{value:,.0f}"
     return " ".join(str(value).split())
