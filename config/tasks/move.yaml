@@ -8,3 +8,4 @@ safety:
   start: [0, 0, 0, 0]
   low: [-0.9, -0.2, null, null]
   high: [0.9, 0.2, null, null]
+  free: [cart position (m)]  # The physics is the same all along the rail.

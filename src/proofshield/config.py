@@ -108,7 +108,9 @@ class Task(Settings):
         for name in [*self.chosen_methods, *self.more_seeds, *self.method_args]:
             if name not in methods:
                 if self.safety and any(method.needs_barrier for method in METHODS if method.name == name):
-                    raise ValueError(f"{name} takes no constraint, free, controller or data in `safety`")
+                    raise ValueError(
+                        f"{name} takes no constraint, controller, data or unbounded free number in `safety`"
+                    )
                 raise ValueError(f"no method is named {name}: this task has {', '.join(methods)}")
         for name, arguments in self.method_args.items():
             if (variant := methods[name].variant) is None:

@@ -191,7 +191,7 @@ def methods_of(task: "Task") -> dict[str, Method]:
     for method in METHODS:
         if method is SHIELDED:
             found |= {name: _shielded(name) for name in task.shields}
-        elif method.needs_barrier and safety and safety.model_copy(update={"angles": []}).needs_rehearsal:
+        elif method.needs_barrier and safety and not safety.allows_barrier:
             continue
         elif all(getattr(task, section) is not None for section in method.sections):
             found.setdefault(method.name, method.starting_from(safety.controller if safety else None))

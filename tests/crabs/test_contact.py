@@ -12,7 +12,7 @@ import torch
 from proofshield import load_agent
 from proofshield.crabs.contact.certificate import ContactPolicy
 from proofshield.crabs.contact.model import MEMBERS, Model
-from proofshield.crabs.contact.returns import LOOKAHEAD, Returns
+from proofshield.crabs.contact.returns import FIRST_SHOCK, LOOKAHEAD, Returns
 from proofshield.crabs.pretraining import _Pretraining, found_contact, pretrain
 from proofshield.crabs.roughness import is_rough, repeats_itself
 from proofshield.crabs.settings import CrabsSettings, PretrainSettings, SafetySettings
@@ -101,7 +101,7 @@ def test_the_compiled_returns_agree_with_the_networks(untrained, each):
     shocks = 0.5 * model.shocks.view(-1, MEMBERS, LOOKAHEAD, 3)[:each].repeat_interleave(300, 0).permute(1, 2, 0, 3)
     expected = torch.zeros(MEMBERS, each * 300)
     for time in range(LOOKAHEAD):
-        states = model(states, actions, shocks[:, time])[0]
+        states = model(states, actions, shocks[:, time] * (1 if time else FIRST_SHOCK))[0]
         actions = backup(states)
         expected[(expected == 0) & (states.abs() >= 1.5).any(-1)] = -1
         expected[(expected == 0) & (home.whiten(states).norm(dim=-1) < 1)] = time + 1
@@ -116,6 +116,7 @@ def test_a_return_is_lost_once_the_members_have_disagreed_by_more_than_the_budge
     certificate = untrained.certificate
     model, state, action = certificate.model, certificate.home.centre[None], torch.zeros(1, 2)
     changes = (model(state.expand(MEMBERS, 1, 3), action.expand(MEMBERS, 1, 2), torch.zeros(3))[0] - state) / 0.1
+    model.shocks.zero_()
     widest = float((changes - changes.roll(1, 0)).abs().mean(-1).max())
     returns = Returns(model, certificate.policy, certificate.home)
     assert [returns(state, action, certificate.bounds, MEMBERS, 0, k * widest) for k in (0.99, 1.01)] == [0, 1]
@@ -141,6 +142,23 @@ def test_the_model_expects_to_err_at_an_impact():
     assert calm[:, 1].mean(0).tolist() == pytest.approx(slide(0.2, 0.5, 0), abs=0.02)
     impact, glide = (shaken - calm)[..., 1].mean(0)
     assert impact > 3 * glide
+
+
+def test_where_the_backup_would_fall_a_rescue_brakes():
+    torch.manual_seed(0)
+    guarded = ContactPolicy(2, 1)
+    certificate = guarded.certificate
+    certificate.model.fit(random_steps(wall=-9.0), 150)
+    certificate.home.place(torch.tensor([0.1, 0.0]), 0.02 * torch.eye(2))
+    for box in certificate.bounds, certificate.fence:
+        box.copy_(torch.tensor([[-0.3, -2], [0.3, 2]]))
+    certificate.policy.imitate(torch.zeros(2, 1), torch.zeros(1))  # It only coasts.
+
+    def furthest(policy, state=(0.1, 0.5)):
+        path = [state := slide(*state, float(policy(torch.tensor([state])).detach()), -9.0) for _ in range(10)]
+        return max(path)[0]
+
+    assert furthest(lambda state: guarded(state, torch.ones(1, 1))) < 0.3 < furthest(certificate.policy)
 
 
 @pytest.mark.parametrize(("given", "expected"), [({}, (0.0, 0.4)), ({"entropy": -2, "max_noise": 0.2}, (-2, 0.2))])

@@ -170,6 +170,11 @@ def test_names_a_delay():
     assert "depend on earlier actions" in fit(record(delayed)).omission
 
 
+def test_a_system_that_never_moves_is_refused():
+    with pytest.raises(ProofshieldError, match="never moved"):
+        fit(record(lambda states, actions, rng: states))
+
+
 def test_logs_of_another_system_are_refused():
     own, rng = fit(noisy_steps()), np.random.default_rng(0)
     assert own.omission is None

@@ -19,7 +19,7 @@ from proofshield.crabs.pretraining import load_initial_policy, pretrain
 from proofshield.crabs.safeguard import GuardedAgent
 from proofshield.crabs.settings import CrabsSettings, SafetySettings
 from proofshield.crabs.simulator import Simulator
-from proofshield.crabs.training import train
+from proofshield.crabs.training import _choose, train
 from proofshield.crabs.transitions import Transitions
 from proofshield.errors import ProofshieldError
 from proofshield.job import Job
@@ -315,3 +315,12 @@ def test_the_simulator_obeys_the_reset_options_and_the_cost_of_a_task(tmp_path, 
 )
 def test_a_task_that_tunes_the_barrier_keeps_it_unless_it_says_otherwise(given, is_chosen):
     assert CrabsSettings(**given).chooses_barrier is is_chosen
+
+
+@pytest.mark.parametrize(
+    ("free", "barrier", "trainer"), [(0, None, "rehearsal"), (0, True, "barrier"), (1, True, "rehearsal")]
+)
+def test_a_barrier_is_given_on_request_unless_a_free_number_is_unbounded(tmp_path, free, barrier, trainer):
+    safety = SafetySettings(start=[0, 0], low=[-1, None], high=[1, None], free=free)
+    policy = RELEASED / "pretraining/agent.pt"
+    assert trainer in _choose(Job(LEDGE, 0, tmp_path), safety, CrabsSettings(barrier=barrier), policy)

@@ -100,8 +100,14 @@ class SafetySettings(Settings):
 
     @property
     def needs_rehearsal(self) -> bool:
-        """Whether the task says something that a barrier cannot use."""
-        return bool(self.constraint or self.free or self.angles or self.controller or self.data)
+        """Whether the task says something that only the smooth rehearsal uses."""
+        return bool(self.free or self.angles or not self.allows_barrier)
+
+    @property
+    def allows_barrier(self) -> bool:
+        """A barrier can ignore `angles`, and a `free` number that is bounded on both sides."""
+        drifts = any(None in (self.low[axis], self.high[axis]) for axis in self.free_axes)
+        return not (drifts or self.constraint or self.controller or self.data)
 
     def _positions(self, axes: list[int | str]) -> list[int]:
         return sorted({self.labels.index(axis) if isinstance(axis, str) else axis for axis in axes})

@@ -31,7 +31,7 @@ def _choose(job: Job, safety: SafetySettings, settings: CrabsSettings, initial_p
     if (saved := job.checkpoint.load()) is not None:
         method = saved.get("method", {})
         return _REHEARSAL if "learned" in method else _CONTACT if "home" in method else _BARRIER
-    if safety.needs_rehearsal:
+    if safety.needs_rehearsal and not (settings.barrier and safety.allows_barrier):
         return _REHEARSAL
     if found_contact(initial_policy):
         return _BARRIER if settings.chooses_barrier else _CONTACT

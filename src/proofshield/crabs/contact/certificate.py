@@ -19,6 +19,9 @@ _MARGIN = 0.22  # The share of the way from home to each bound that they must le
 # the members disagree for long. A return may gather this many times the model's `doubt`.
 _BUDGET = 14.0
 _SHARES = (1.0, 0.7, 0.35)  # Of the way from the backup's action to the proposal, as the safeguard tries them.
+_DETOURS, _WIDEST_DETOUR = 192, 1.2  # Offsets to the backup's action, and the deviation of the largest.
+_DETOUR_STEPS, _RESCUE_STEPS = 3, 16
+_DISTANCE_PRICE, _DETOUR_PRICE = 0.1, 0.02  # Against the share of the way to a bound that a rescue uses.
 _AUDITED_STATES, _ON_THE_EDGE = 2_000, 0.7
 
 
@@ -49,6 +52,19 @@ class ReturnCertificate(nn.Module):
         rows = passed.nonzero()[:, 0]
         passed[rows] = self._returns(states[rows], actions[rows], box, _PARTICLES, _EXAGGERATION) > 0
         return passed
+
+    def rescue(self, state: Tensor) -> Tensor:
+        """For a state that is not certified, begin the detour from the backup that stays furthest from the bounds."""
+        draws = torch.randn(_DETOURS, len(self.policy.middle), generator=torch.Generator().manual_seed(0))
+        offsets = draws * torch.linspace(0, _WIDEST_DETOUR, _DETOURS)[:, None]
+        states, used = state.expand(MEMBERS, _DETOURS, -1), torch.zeros(MEMBERS, _DETOURS)
+        for time in range(_RESCUE_STEPS):
+            actions = (self.policy.forward(states) + offsets * (time < _DETOUR_STEPS)).clamp(-1, 1)
+            states = self.model.forward(states, actions, torch.zeros(()))[0]
+            used = used.maximum(self.gauge(states, self.bounds).amax(-1))
+        distances = self.home.whiten(states).norm(dim=-1).clamp(min=1).log()
+        prices = (used + _DISTANCE_PRICE * distances).mean(0) + _DETOUR_PRICE * offsets.square().mean(1)
+        return (self.policy.forward(state) + offsets[prices.nan_to_num(torch.inf).argmin()]).clamp(-1, 1)
 
     def risks(self, states: Tensor) -> Tensor:
         """Rank states by how small the shocks are that keep the backup from getting home."""
@@ -93,9 +109,11 @@ class ContactPolicy(nn.Module):
         """Return safeguarded actions in [-1, 1], and whether each differs from its proposal, by default the actor's.
 
         If none passes on the way to the backup's action, take that. It goes on with the return that passed last.
+        If the model no longer expects that to get home, search for a rescue.
         """
         proposals = self.actor.forward(states) if proposals is None else proposals
-        actions = self.certificate.policy.forward(states)
+        backups = self.certificate.policy.forward(states)
+        actions = backups.clone()
         wanted = torch.where(proposals.isfinite(), proposals.clamp(-1, 1), actions)
         undecided = (wanted != actions).any(1).nonzero()[:, 0]
         for share in _SHARES:
@@ -103,6 +121,9 @@ class ContactPolicy(nn.Module):
                 tried = torch.lerp(actions, wanted, share)[undecided]
                 passed = self.certificate.passes(states[undecided], tried)
                 actions[undecided[passed]], undecided = tried[passed], undecided[~passed]
+        if len(rows := (actions == backups).all(1).nonzero()[:, 0]):
+            for row in rows[~self.certificate.covers(states[rows])]:
+                actions[row] = self.certificate.rescue(states[row])
         return actions, (actions != proposals).any(1)
 
     def state(self) -> State:

@@ -25,6 +25,8 @@ from proofshield.native import FLAG, INDEX, REAL, Code, Kernel, Value, some
 
 LOOKAHEAD = 64
 """The most decisions that a return may take."""
+FIRST_SHOCK = 3.0
+"""Multiplies the shock of a return's first step. That step is really taken, often where the model has no data yet."""
 _FLOAT = ir.FloatType()
 _FLOATS = _FLOAT.as_pointer()
 _LANES = 16  # Each layer's outputs are padded to a multiple of this.
@@ -49,6 +51,7 @@ class Returns:
         # torch puts its numbers at the start of a cache line, so no load of a row straddles two.
         self._weights = torch.tensor(np.stack([np.concatenate([own, homing, steering]) for own in members]))
         self._scale, self._shocks = model.scale.numpy().copy(), model.shocks.numpy().copy()
+        self._shocks[::LOOKAHEAD] *= FIRST_SHOCK
 
     def __call__(
         self,

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.linalg
 from scipy.special import ndtri
 
-from proofshield.crabs.errors import require_finite
+from proofshield.crabs.errors import CrabsError, require_finite
 from proofshield.crabs.rehearsal.chain import Chain
 from proofshield.crabs.rehearsal.dynamics import Chart, Dynamics, Hull, Model, root
 from proofshield.crabs.rehearsal.estimation import PRECISION, Pass, Windows, fit_noise, fit_weights, run_filter
@@ -100,6 +100,11 @@ def _fit(chart: Chart, windows: Windows, last: Dynamics | None, chain: Chain | N
             dictionary(chart.inputs(run.states, windows.actions)), learned, windows.begins, priors, standing, step
         )
         used = np.count_nonzero(weights, axis=1) > 0
+        if not used.any():
+            raise CrabsError(
+                "the state never moved in the first data, as when it rests on a stop or sticks. "
+                "Give a safety.controller that keeps it in gentle motion."
+            )
         dynamics = replace(dynamics, chart=chart, features=dictionary.only(used), weights=weights[used])
         run = run_filter(dynamics, windows)
         for _ in range(1 if last else _NEWTON_STEPS):
