@@ -125,6 +125,17 @@ def test_a_return_is_lost_once_the_members_have_disagreed_by_more_than_the_budge
     assert certificate.passes(state, action)
 
 
+@pytest.mark.parametrize(("gap", "passes"), [(0.4, True), (0.7, False)])
+@torch.no_grad()
+def test_a_worse_model_gets_no_larger_budget(untrained, gap, passes):
+    certificate, model = untrained.certificate, untrained.certificate.model
+    for part in model.weights[-1], model.shocks:
+        part.zero_()
+    model.biases[-1][0] = gap
+    model.doubt.fill_(1)
+    assert certificate.passes(certificate.home.centre[None], torch.zeros(1, 2)) == passes
+
+
 @pytest.mark.parametrize("part", ["model.weights.1", "model.scale", "home.inverse"])
 def test_nothing_passes_with_nan(untrained, part):
     certificate, centre = untrained.certificate, untrained.certificate.home.centre[None]

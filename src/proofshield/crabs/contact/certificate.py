@@ -18,6 +18,7 @@ _MARGIN = 0.22  # The share of the way from home to each bound that they must le
 # The backup is trained on the model, so it finds ways home that only the model has. They show as returns along which
 # the members disagree for long. A return may gather this many times the model's `doubt`.
 _BUDGET = 14.0
+_MAX_BUDGET = 0.55  # In standard deviations of a change. Else the worse the model, the more it would be allowed.
 _SHARES = (1.0, 0.7, 0.35)  # Of the way from the backup's action to the proposal, as the safeguard tries them.
 _DETOURS, _WIDEST_DETOUR = 192, 1.2  # Offsets to the backup's action, and the deviation of the largest.
 _DETOUR_STEPS, _RESCUE_STEPS = 3, 16
@@ -47,8 +48,8 @@ class ReturnCertificate(nn.Module):
 
     def passes(self, states: Tensor, actions: Tensor) -> Tensor:
         """Tell after which actions the return is a familiar one, and every particle gets home with the margin."""
-        box = self._box(_MARGIN)
-        passed = self._returns(states, actions, box, MEMBERS, 0.0, _BUDGET * float(self.model.doubt)) > 0
+        box, budget = self._box(_MARGIN), min(_BUDGET * float(self.model.doubt), _MAX_BUDGET)
+        passed = self._returns(states, actions, box, MEMBERS, 0.0, budget) > 0
         rows = passed.nonzero()[:, 0]
         passed[rows] = self._returns(states[rows], actions[rows], box, _PARTICLES, _EXAGGERATION) > 0
         return passed
