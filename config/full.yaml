@@ -14,9 +14,9 @@ tasks:
   # No setting was chosen on these seeds.
   upright: &unseen {animate: true, seeds: [25, 26, 27], more_seeds: {crabs: [28, 29]}}
   tilt: *unseen
-  move: *unseen
+  move: &later {animate: true, seeds: [30, 31, 32], more_seeds: {crabs: [33, 34]}}
   swing: *unseen
   hover: {<<: *unseen, methods: [sac, sac-lagrangian, crabs]}
-  zoom: {animate: true, methods: [sac, sac-lagrangian, crabs], seeds: [20, 21, 22], more_seeds: {crabs: [23, 24]}}
+  zoom: {<<: *later, methods: [sac, sac-lagrangian, crabs]}
   point: {animate: true}
   quadrotor: {animate: true}
