@@ -24,6 +24,9 @@ Proves, shields, trains and plots, into ./results. Only what has changed is run 
 built-in preset, then ./config.yaml if there is one, then each --configfile, then --config. All arguments go to
 Snakemake: see `snakemake --help`."""
 
+_UNREACHED_RATE = 100
+"""Jobs a second. It is Snakemake's default limit, and more than the workflow ever starts."""
+
 
 def launch(arguments: list[str]) -> int:
     options = _own_parser().parse_known_args(arguments)[0]
@@ -33,6 +36,9 @@ def launch(arguments: list[str]) -> int:
     # Given twice, Snakemake would keep only the last of each.
     given.config = options.config or given.config or []
     given.configfile = [Path(path).absolute() for path in options.configfile or given.configfile or []]
+    # Under a limit on this rate, Snakemake looks over all waiting jobs once a second for each job that has finished.
+    if given.max_jobs_per_timespan.max_jobs >= _UNREACHED_RATE * given.max_jobs_per_timespan.timespan:
+        given.max_jobs_per_timespan = None
     directory = Path(given.directory or "").absolute()
     try:
         directory.mkdir(parents=True, exist_ok=True)
