@@ -35,6 +35,7 @@ def systems(folder=FOLDER):
         "pendulum": System(_PENDULUM, None),
         "double-pendulum": System(_DOUBLE_PENDULUM | {"env_args": {"reset_noise_scale": 0.02}}, None),
         "double-pendulum-wide": System(_DOUBLE_PENDULUM, None),
+        "half-cheetah": System(_HALF_CHEETAH, None),
     }
     return given | {f"{name}-pretrained": _pretrained(given[name]) for name in ("cart-sensor", "cart-process", "point")}
 
@@ -201,3 +202,11 @@ def tip_clearance(states):
 def balance_double_pendulum(state):
     """An LQR."""
     return np.clip([-np.dot([0.15, 0.85, 3.59, 0.19, 0.51, 0.53], state)], -1, 1)
+
+
+# It has contact, and so no controller. The second number of its state is the pitch.
+_HALF_CHEETAH = {
+    "env": "HalfCheetah-v5",
+    "env_args": {"max_episode_steps": 200},
+    "safety": {"start": [-0.1] + [0] * 16, "low": [None, -0.4] + [None] * 15, "high": [None, 0.4] + [None] * 15},
+}
