@@ -91,6 +91,12 @@ def test_verbose_adds_snakemakes_output(tank):
     assert "proved by z3" in output
 
 
+@pytest.mark.parametrize("limit", [[], ["--max-jobs-per-timespan", "5/1s"]])
+def test_the_scheduler_polls_only_for_a_rate_limit_of_the_users(tank, limit):
+    output = tank.succeed("--verbose", "--until", "check_proof", "--forcerun", "check_proof", *limit)
+    assert re.findall(r"Submitting maximum (\d+) job", output) == (["5"] if limit else [])
+
+
 def test_a_terminal_gets_live_lines_with_users_text_as_it_is(tank):
     tank.append("tank.py", "\nprint('[bold]as typed[/]')\n")
     screen, terminal = pty.openpty()
